@@ -1,10 +1,10 @@
 """The posterior of the corrected fit, under its total covariance.
 
-About each minimum of χ² it is a Gaussian. The grid's limits cut those off, and a rival minimum
-adds a second one, so there it is sampled.
+About each minimum of χ² it is a Gaussian, which the grid's limits cut off. A rival minimum adds a
+second one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -13,15 +13,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from starloom.catalogue.truncation import truncated
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.schema.catalogue import VALIDITY
 from starloom.schema.fits import CORRELATED
 
-_SAMPLES = 1000
-_NORMALS = np.random.default_rng(0).standard_normal((len(CORRELATED), _SAMPLES // 2))
-_NORMALS = np.linalg.solve(np.linalg.cholesky(_NORMALS @ _NORMALS.T / (_SAMPLES // 2)), _NORMALS)
-_NORMALS = np.hstack([_NORMALS, -_NORMALS])
-"""Draws whose mean is exactly 0, and whose covariance is exactly the identity."""
 _REACH = 3.5
 """Standard deviations within which a limit or a rival changes the posterior."""
 _BEYOND = 2.0
@@ -30,7 +26,10 @@ _BEYOND = 2.0
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of ``CORRELATED``: a mixture of Gaussians, cut off at ``limits``."""
+    """Of ``CORRELATED``: a mixture of Gaussians, cut off at ``limits``.
+
+    For several spectra, each array has one more axis in front.
+    """
 
     centres: Array
     """(minimum, quantity)"""
@@ -41,26 +40,36 @@ class Posterior:
 
     @classmethod
     def of(cls, row: Mapping[str, Any], grid_limits: Array) -> "Posterior":
-        """From one row of a catalogue. The columns of its fit add the rival and the overshoot."""
-        values = np.array([row[name] for name in CORRELATED], float)
-        errors = np.nan_to_num([row[f"{name}_err_total"] for name in CORRELATED], posinf=0)
-        correlation = np.eye(len(values))
-        for (i, a), (j, b) in combinations(enumerate(CORRELATED), 2):
-            correlation[i, j] = correlation[j, i] = np.nan_to_num(row[f"{a}_{b}_corr"])
+        """From a catalogue's row, or its columns. Those of the fit add the rival and overshoot."""
+        nothing = np.zeros(np.shape(row["teff"]))
+
+        def table(pattern: str, names: Sequence[str] = LABELS) -> Array:
+            return np.stack([row.get(pattern.format(name), 0) + nothing for name in names], axis=-1)
+
+        values = table("{}", CORRELATED)
+        errors = np.nan_to_num(table("{}_err_total", CORRELATED), posinf=0)
+        covariance = errors[..., None] * errors[..., None, :]
+        pairs = np.nan_to_num(
+            table("{}_corr", [f"{a}_{b}" for a, b in combinations(CORRELATED, 2)])
+        )
+        first, second = np.triu_indices(len(CORRELATED), 1)
+        covariance[..., first, second] *= pairs
+        covariance[..., second, first] *= pairs
 
         # The grid's limits are on its own scale, and move with the calibration.
         labels = slice(len(LABELS))
-        limits = np.repeat([[-np.inf], [np.inf]], len(values), axis=1)
-        moved = grid_limits + values[labels] - [row[f"model_{name}"] for name in LABELS]
-        limits[:, labels] = np.where(errors[labels] > 0, moved, limits[:, labels])
+        limits = np.zeros_like(values)[..., None, :] + [[-np.inf], [np.inf]]
+        moved = grid_limits + (values[..., labels] - table("model_{}"))[..., None, :]
+        limits[..., labels] = np.where(errors[..., None, labels] > 0, moved, limits[..., labels])
 
-        centres, weights = np.array([values, values]), np.array([1.0, 0.0])
-        beyond = np.array([row.get(f"{name}_beyond", 0) for name in LABELS])
-        centres[0, labels] += beyond.clip(-_BEYOND * errors[labels], _BEYOND * errors[labels])
-        if row.get("rival_distance", np.nan) < _REACH:
-            centres[1, labels] = [row[f"rival_{name}"] for name in LABELS]
-            weights[1] = np.exp(-0.5 * row["rival_distance"] ** 2)
-        return cls(centres, weights / weights.sum(), correlation * errors * errors[:, None], limits)
+        best, rival, furthest = values.copy(), values.copy(), _BEYOND * errors[..., labels]
+        best[..., labels] += table("{}_beyond").clip(-furthest, furthest)
+        distance = row.get("rival_distance", np.nan) + nothing
+        near = distance < _REACH
+        rival[..., labels] = np.where(near[..., None], table("rival_{}"), values[..., labels])
+        odds = np.where(near, np.exp(-0.5 * distance**2), 0)
+        weights = np.stack([1 + nothing, odds], axis=-1) / (1 + odds)[..., None]
+        return cls(np.stack([best, rival], axis=-2), weights, covariance, limits)
 
     @cached_property
     def _factor(self) -> Array:
@@ -71,17 +80,17 @@ class Posterior:
         return np.asarray(axes * np.sqrt(variances.clip(0)) * errors[:, None])
 
     def moments(self) -> tuple[Array, Array]:
-        """The mean and the standard deviation of each quantity, to about 3% of the latter."""
-        spread, (low, high) = self._factor @ _NORMALS, self.limits[..., None]
-        live = self.weights > 0
-        draws = np.hstack([centre[:, None] + spread for centre in self.centres[live]])
-        weights = self.weights[live].repeat(_SAMPLES) * ((draws >= low) & (draws <= high)).all(
-            axis=0
+        """The mean and the standard deviation of each quantity."""
+        covariance = self.covariance[..., None, :, :].repeat(self.weights.shape[-1], axis=-3)
+        parts = truncated(
+            self.centres, covariance, self.limits[..., :1, :], self.limits[..., 1:, :]
         )
-        if weights.sum() < _SAMPLES / 4:
-            draws, weights = self.sample(_SAMPLES, np.random.default_rng(0)).T, np.ones(_SAMPLES)
-        mean = draws @ weights / weights.sum()
-        return mean, np.sqrt((draws - mean[:, None]) ** 2 @ weights / weights.sum())
+        ln_mass = np.where(self.weights > 0, parts.ln_mass, -np.inf)
+        weights = self.weights * np.exp(ln_mass - ln_mass.max(axis=-1, keepdims=True))
+        weights = (weights / weights.sum(axis=-1, keepdims=True))[..., None]
+        mean = (weights * parts.mean).sum(axis=-2)
+        squares = parts.variance + (parts.mean - mean[..., None, :]) ** 2
+        return mean, np.sqrt((weights * squares).sum(axis=-2))
 
     def sample(self, count: int, random: np.random.Generator) -> Array:
         """(count, quantity): independent draws."""
@@ -103,14 +112,11 @@ def posterior_moments(rows: Mapping[str, Array], grid_limits: Array) -> dict[str
     on_grid = np.column_stack([rows[f"model_{name}"] for name in LABELS])
     room = np.minimum(on_grid - grid_limits[0], grid_limits[1] - on_grid)
     bent = (room < 2.5 * errors).any(axis=1) | (rows["rival_distance"] < _REACH)
-    for index in np.flatnonzero(bent):
-        posterior = Posterior.of(
-            {name: column[index] for name, column in rows.items()}, grid_limits
-        )
-        mean, error = (moment[: len(LABELS)] for moment in posterior.moments())
-        measured = np.isfinite(errors[index])
-        means[index, measured] = mean[measured]
-        errors[index, measured] = error[measured]
+    if bent.any():
+        posterior = Posterior.of({name: column[bent] for name, column in rows.items()}, grid_limits)
+        measured = np.isfinite(errors[bent])
+        for table, moment in zip((means, errors), posterior.moments(), strict=True):
+            table[bent] = np.where(measured, moment[:, : len(LABELS)], table[bent])
     columns = {f"{name}_bayes": mean for name, mean in zip(LABELS, means.T, strict=True)}
     return columns | {
         f"{name}_bayes_err": error for name, error in zip(LABELS, errors.T, strict=True)
