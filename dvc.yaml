@@ -425,6 +425,7 @@ stages:
     - ${code}/catalogue/sizes.py
     - ${code}/catalogue/spectral_types.py
     - ${code}/catalogue/stars.py
+    - ${code}/catalogue/truncation.py
     - ${code}/data/starter_grid.npz
     - ${code}/errors.py
     - ${code}/fitting
@@ -502,6 +503,9 @@ stages:
       - ${code}/errors.py
       - ${code}/fitting/__init__.py
       - ${code}/fitting/correction.py
+      - ${code}/fitting/kernels/__init__.py
+      - ${code}/fitting/kernels/jit.py
+      - ${code}/fitting/kernels/neighbours.py
       - ${code}/fitting/parameters.py
       - ${code}/gp.py
       - ${code}/grid/__init__.py
@@ -552,7 +556,9 @@ stages:
       - ${code}/ssf/whole_training.py
       - ${code}/statistics.py
       - ${code}/store/__init__.py
+      - ${code}/store/cache.py
       - ${code}/store/migration.py
+      - ${code}/store/sources.py
       - ${code}/store/verified.py
       - ${code}/tables/__init__.py
       - ${code}/tables/headings.py
@@ -681,6 +687,7 @@ stages:
     - ${code}/catalogue/sizes.py
     - ${code}/catalogue/spectral_types.py
     - ${code}/catalogue/terminal.py
+    - ${code}/catalogue/truncation.py
     - ${code}/data/starter_grid.npz
     - ${code}/errors.py
     - ${code}/execution/__init__.py

@@ -13,6 +13,7 @@ from starloom.params.grid import Cube
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectral.extinction import transmission
 from starloom.spectral.lattice import LIGHT_SPEED
+from starloom.spectral.lsf import smooth
 
 STATED = {"flux_calibration": "absolute", "rv_frame": "barycentric"}
 
@@ -71,12 +72,11 @@ def real_looking(labels, *, snr=100, sigma=1.0, seed=0, av=0.0, **facts):
         choose_fitter(None)[0].grid_for("a new star"),
         np.atleast_2d(labels).astype(float),
     )
-    zone = grid.zones.whole
-    flux = np.exp(
-        grid.ln_flux(
-            zone, grid.coefficients(zone, to_points(labels)), np.full(MASTAR.size, sigma, "f4"), 0
-        )
-    )
+    correction, basis = grid.correction, grid.basis
+    smoothing = np.sqrt(np.maximum(sigma**2 - correction.sigma**2, 0))
+    mix = basis.nodes.evaluate(correction.spline, to_points(labels))
+    flux = basis.flux(labels, sigma) * np.exp(mix @ smooth(correction.vectors, smoothing))
+    flux /= np.exp(basis.nodes.evaluate(basis.ln_scale, to_points(labels)))[:, None]
     flux *= [grid.correction.continuum_at(star, np.arange(MASTAR.size)) for star in labels]
     flux = flux * transmission(grid.basis.extinction, av)
     return on_lattice(*noisy(flux, snr, seed), sigma, **facts)

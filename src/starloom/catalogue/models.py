@@ -13,7 +13,7 @@ from starloom.fitting.fitter import NO_FIT, Fitter
 from starloom.fitting.lines import Lines
 from starloom.fitting.model import Model
 from starloom.fitting.parameters import make_state, shift_of
-from starloom.fitting.screening import screen_afresh
+from starloom.fitting.screening import screen
 from starloom.fitting.spectrum import Spectrum, each
 from starloom.grid.interpolation import to_points
 from starloom.schema import LABELS, Array
@@ -68,7 +68,7 @@ def best_model(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row])
         raise Changed(f"it can no longer be fitted ({error.args[-1]})") from error
     state = state.clip(*model.bounds)
     flux = model(state)[0]
-    screened = screen_afresh(fitter.weights_of(model), model.observation, state, flux)
+    screened = screen(fitter.weights_of(model), model.observation, state, flux)
     lines, chi2 = screened.lines, float(screened.residuals @ screened.residuals)
     if not np.isclose(chi2, first["chi2_hf"], rtol=0.02):
         raise Changed(f"it now gives chi2_hf = {chi2:.5g}, not {first['chi2_hf']:.5g}")

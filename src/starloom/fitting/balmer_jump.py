@@ -5,8 +5,8 @@ Paschen jumps do, and so does the rule that dust cannot make a star bluer.
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from starloom.fitting.kernels.algebra import inverse_root
 from starloom.fitting.lines import Lines
 from starloom.gp import matern52
 from starloom.schema import Array
@@ -50,7 +50,7 @@ class BalmerJump:
         dust = LN_PER_MAG * mean(extinction[observation.pixels])
         covariance = _SMOOTH_ERROR**2 * matern52(place, place) + np.diag(_BIN_ERROR**2 + noise)
         covariance += _FREE**2 * (segment == segment[:, None])
-        whiten = solve_triangular(np.linalg.cholesky(covariance), np.eye(len(place)), lower=True)
+        whiten = inverse_root(covariance)
         self._whiten = whiten * one_sigma**0.5
         self._dust = whiten @ dust / np.linalg.norm(whiten @ dust)
 

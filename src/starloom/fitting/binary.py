@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from starloom.fitting.kernels.pixels import correlation
+from starloom.fitting.kernels.algebra import weighted_gram
 from starloom.fitting.kernels.synthesis import TAPS, doppler_taps
 from starloom.fitting.lines import Lines
 from starloom.fitting.parameters import BROADENING
@@ -43,6 +43,11 @@ def _kernels(pixel_speed: float) -> tuple[Array, Array]:
     return shifts, taps
 
 
+def _padded(values: Array, zeros: int) -> Array:
+    ends = np.zeros(zeros, np.float32)
+    return np.concatenate([ends, values, ends])
+
+
 def double_lines(outcome: Outcome, lines: Lines, left: Array) -> tuple[float, float, float]:
     """The significance of two sets of lines, their separation in km/s, and the test's power.
 
@@ -61,14 +66,15 @@ def double_lines(outcome: Outcome, lines: Lines, left: Array) -> tuple[float, fl
     else:
         # Most stars have sharp lines, and no trace of a second set in their residuals.
         limit = (one_sigma / (template @ template + 1e-12)) ** 0.5
-        padded = np.pad(lines.unweighted(template), size // 2)
+        padded = _padded(lines.unweighted(template), size // 2)
         traces = np.correlate(padded, lines.sqrt_weight * left) * limit / one_sigma
         if np.abs(traces).max() < _TRACE:
             return 0.0, np.nan, float(limit)
 
     # The weights vary from pixel to pixel, so each shifted template is weighted where it lands.
-    depths = lines.unweighted(template)
-    cross, auto = correlation(depths, data, lines.sqrt_weight, size // 2)
+    padded = _padded(lines.unweighted(template), size // 2)
+    cross = np.correlate(padded, lines.sqrt_weight * data)[::-1].copy()
+    auto = weighted_gram(padded, np.arange(size - 1, -1, -1), lines.sqrt_weight**2)
     along = taps @ cross
     mixed = taps @ auto
     own = np.einsum("rst,rst->rs", mixed, taps) + np.float32(1e-12)

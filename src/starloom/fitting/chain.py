@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from starloom.fitting.kernels.algebra import gram, inverse_curvature
 from starloom.fitting.kernels.metropolis import RANK, walk
-from starloom.fitting.kernels.pixels import gram
 from starloom.fitting.parameters import STELLAR
 from starloom.fitting.solve import Outcome
-from starloom.fitting.terms import Chi2, inverse_curvature
+from starloom.fitting.terms import Chi2
 from starloom.grid.interpolation import to_labels
 from starloom.params.fit import ChainSettings
 from starloom.schema import Array
@@ -64,11 +64,11 @@ def _sample(outcome: Outcome, settings: ChainSettings, seed: int) -> Chain:
     model, best = outcome.model, outcome.best
     grid, centre = model.grid, best.state[STELLAR]
     bounds = np.ascontiguousarray(model.bounds[:, STELLAR])
-    covariance = inverse_curvature(2 * best.chi2.normal_matrix[STELLAR, STELLAR], bounds)
+    covariance = inverse_curvature(best.chi2.normal_matrix, 0.5, bounds[1] - bounds[0])
     variances, axes = np.linalg.eigh(covariance)
     proposal = axes * np.sqrt(variances.clip(0)) * (bounds[1] > bounds[0])[:, None]
     probes = np.vstack([centre, (centre + _PROBES @ proposal.T * 2**0.5).clip(*bounds)])
-    coefficients = grid.coefficients(grid.zones.whole, probes)
+    coefficients = grid.zones.coefficients(probes)
     moves = (coefficients[1:] - coefficients[0]).astype(float)
     measured = moves @ grid.metric
     power, mix = np.linalg.eigh(measured @ moves.T)

@@ -18,8 +18,6 @@ _STRIDE = 8
 """Continua are smooth, so every eighth pixel stands for its neighbours."""
 _KMS_PER_ORDER = 7000
 """A short segment gets a polynomial of lower order, which cannot follow its lines."""
-_TILT_FLOOR = 0.1
-"""Pixels above S/N 10 weigh alike in the tilt."""
 _AV_FLOOR = 0.02
 """Model error added to each pixel's noise in the A_V fit: pixels above S/N 50 weigh alike."""
 _MIN_AV_KMS = 13_800
@@ -36,12 +34,12 @@ class Polynomial:
             good = observation.ivar[segment.columns].nonzero()[0] + segment.columns.start
             if not len(good):
                 continue
-            rank = np.append(np.arange(0, len(good) - 1, _STRIDE), len(good) - 1)
-            edges = np.concatenate([[-0.5], (rank[1:] + rank[:-1]) / 2, [len(good) - 0.5]])
+            rank = np.minimum(np.arange(0, len(good) + _STRIDE - 1, _STRIDE), len(good) - 1)
+            around = np.concatenate([[-1], rank, [len(good)]])
             samples.append(good[rank])
-            counts.append(edges[1:] - edges[:-1])
+            counts.append((around[2:] - around[:-2]) / 2)
             degree = min(_degree(len(good), observation, order), len(rank) - 1)
-            terms = orthonormal_polynomials(observation.wavelength[good[rank]], counts[-1], degree)
+            terms = orthonormal_polynomials(observation.wavelength[samples[-1]], counts[-1], degree)
             self._pieces.append((slice(start, start := start + len(rank)), terms))
         self.columns = np.concatenate(samples)
         """The observation's columns that are sampled."""
@@ -61,16 +59,13 @@ def _degree(pixels: int, observation: Observation, order: int) -> int:
 
 def tilt(observation: Observation, flux: Array, order: int) -> Array:
     """The smooth ratio of data to model flux, which a running mean leaves in at ends and gaps."""
-    data, continuum, weight = (
-        observation.flux,
-        observation.continuum,
-        observation.weight(_TILT_FLOOR**2),
-    )
-    logs = []
-    for own in (segment.columns for segment in observation.segments):
+    data, continuum, ivar = observation.flux, observation.continuum, observation.normalised_ivar
+    out = np.empty_like(flux)
+    for segment in observation.segments:
+        own = segment.columns
         degree = _degree(own.stop - own.start, observation, order)
-        logs.append(ln_tilt(data[own], flux[own], continuum[own], weight[own], degree))
-    return np.exp(np.concatenate(logs))
+        np.exp(ln_tilt(data[own], flux[own], continuum[own], ivar[own], degree), out=out[own])
+    return out
 
 
 @dataclass(frozen=True)
@@ -107,7 +102,7 @@ class Continuum:
         self.data = observation.continuum[at]
         self.sqrt_weight = np.sqrt(observation.ivar_sum[at] * counts / (counts.sum() - 1))
         blue = observation.wavelength[at] < settings.split
-        self.sides = [np.flatnonzero(side) for side in (blue, ~blue) if side.any()]
+        self.sides = [side for side in (blue.nonzero()[0], (~blue).nonzero()[0]) if len(side)]
 
         low, high = settings.av_range
         weight = observation.weight(_AV_FLOOR**2) * (observation.flux > 0)
@@ -117,9 +112,12 @@ class Continuum:
         weight = inside + np.float32(1e-9) * weight if self.has_av_range else weight
         self.av_pixels = int(np.count_nonzero(inside if self.has_av_range else weight))
         self.av_weight = weight / weight.sum()
+        self._segment_weights = np.maximum(
+            np.add.reduceat(self.av_weight, observation.edges[:-1]), 1e-30
+        )
         self.ln_flux = np.log(np.where(weight > 0, observation.flux, 1))
-        curve = (-LN_PER_MAG * extinction[observation.pixels]).astype(np.float32)
-        self.curve = curve - self.segment_means(curve).repeat(np.diff(observation.edges))
+        curve = (-LN_PER_MAG * observation.from_lattice(extinction)).astype(np.float32)
+        self.curve = curve - self.segment_means(curve).repeat(observation.lengths)
         self.curve_variance = float(self.av_weight @ self.curve**2)
         self._av_gain = self.av_weight * self.curve / np.float32(self.curve_variance)
 
@@ -131,17 +129,17 @@ class Continuum:
         """Given a linearised model."""
         observation, at = self.observation, self.polynomial.columns
         ratio = model / -model[0]
-        ratio[0] = self.ln_flux - np.log(model[0].clip(1e-30))
+        ratio[0] = self.ln_flux - np.log(np.maximum(model[0], 1e-30))
         av = ratio @ self._av_gain
         offsets = self.segment_means(ratio)
-        ln_dust = offsets[0].repeat(np.diff(observation.edges)) + av[0] * self.curve
+        ln_dust = offsets[0].repeat(observation.lengths) + av[0] * self.curve
         scatter = float(self.av_weight @ (ratio[0] - ln_dust) ** 2) / max(self.av_pixels - 2, 1)
 
         stack = np.concatenate([model, (model[0] * self.curve)[None]])
         weight = observation.ivar * np.exp(ln_dust)
         sums = running_sums(stack, weight, observation.edges, observation.windows).take(at, axis=1)
         smooth = sums[0] / observation.ivar_sum[at]
-        offsets = offsets[1:, np.searchsorted(observation.edges, at, "right") - 1]
+        offsets = offsets[1:, observation.edges.searchsorted(at, "right") - 1]
         ln_slopes = (sums[1:-1] + av[1:, None] * sums[-1]) / sums[0] + offsets
         needed = self.data / smooth
         factor = self.polynomial.fit(np.concatenate([needed[None], -needed * ln_slopes]))
@@ -150,22 +148,22 @@ class Continuum:
         misfit[1:] += factor[0] * ln_slopes
 
         worst = factor[:, [side[np.abs(factor[0, side] - 1).argmax()] for side in self.sides]]
-        height = worst[0].clip(1e-3)
+        height = np.maximum(worst[0], 1e-3)
         worst /= height
         worst[0] = np.log(height)
+        relative = misfit[0] / needed
         return ContinuumFit(
             low_frequency=misfit * (self.sqrt_weight * smooth),
             calibration=worst / (2**0.5 * np.log(self.settings.tolerance)),
             av=float(av[0]),
             av_error=(scatter / self.curve_variance) ** 0.5,
-            rms=float(np.sqrt(np.mean((misfit[0] / needed) ** 2))),
+            rms=float(relative @ relative / len(relative)) ** 0.5,
         )
 
     def segment_means(self, values: Array) -> Array:
         """With the weights of the A_V fit, along the last axis."""
         starts = self.observation.edges[:-1]
-        total = np.add.reduceat(self.av_weight, starts).clip(1e-30)
-        return np.add.reduceat(values * self.av_weight, starts, axis=-1) / total
+        return np.add.reduceat(values * self.av_weight, starts, axis=-1) / self._segment_weights
 
 
 @dataclass(frozen=True)

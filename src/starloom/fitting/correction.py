@@ -1,15 +1,18 @@
 """A correction as the fitter takes it: what real stars have shown of the models' errors."""
 
+from bisect import bisect
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import groupby
+from math import exp
 from pathlib import Path
 
 import numpy as np
 
 from starloom.errors import StarloomError
+from starloom.fitting.kernels.neighbours import squared_distances
 from starloom.fitting.parameters import MAPPED
-from starloom.gp import matern52
+from starloom.gp import matern52_at
 from starloom.grid.basis import Basis
 from starloom.params.correction import CorrectionSettings
 from starloom.schema import Array
@@ -51,10 +54,10 @@ class Residuals:
     """(star,): the size of one step."""
 
     @cached_property
-    def pixels(self) -> slice:
-        """The range."""
-        known = np.flatnonzero(self.steps[:: len(self.steps) // 20 + 1].any(axis=0))
-        return slice(known.min(initial=self.steps.shape[1]), known.max(initial=-1) + 1)
+    def span(self) -> Array:
+        """The first pixel of the range, and the one after its last."""
+        known = np.flatnonzero(self.steps[:: len(self.steps) // 100 + 1].any(axis=0))
+        return np.array([known.min(initial=self.steps.shape[1]), known.max(initial=-1) + 1])
 
 
 @dataclass(frozen=True)
@@ -97,31 +100,26 @@ class Correction:
         runs = [(span, list(run)) for span, run in groupby(range(len(ends)), ends.__getitem__)]
         return [(slice(run[0], run[-1] + 1), span) for span, run in runs if span]
 
-    def variance_at(self, teff: float) -> Array:
+    def variance_at(self, ln_teff: float) -> Array:
         """(pixel,): finite everywhere."""
-        steps = np.arange(len(self.variance_theta))
-        place = float(np.interp(THETA / teff, self.variance_theta, steps))
-        low = min(int(place), len(steps) - 2)
-        below, above = self._finite_variance[low : low + 2]
-        return below + (place - low) * (above - below)
+        thetas, theta = self.variance_theta.tolist(), THETA / exp(ln_teff)
+        low = min(max(bisect(thetas, theta) - 1, 0), len(thetas) - 2)
+        fraction = min(max((theta - thetas[low]) / (thetas[low + 1] - thetas[low]), 0), 1)
+        below, above = self._finite_variance[low], self._finite_variance[low + 1]
+        return below + fraction * (above - below)
 
     def offsets(self, labels: Array) -> Array:
         """What to add to fitted ln Teff, log g and [Fe/H]."""
-        return self._process(labels, self.map_centres, self.map_weights)
+        return matern52_at(self.distances(labels, self.map_centres)) @ self.map_weights
 
     def continuum_at(self, labels: Array, pixels: Array) -> Array:
         """The smooth factor that gives the model the continuum of real stars, at these pixels."""
-        knots = self._process(labels, self.continuum_centres, self.continuum_weights)
-        return np.exp(np.interp(pixels, self.continuum_pixels, knots).astype(np.float32))
+        knots = matern52_at(self.distances(labels, self.continuum_centres)) @ self.continuum_weights
+        return np.exp(np.interp(pixels, self.continuum_pixels, knots), dtype=np.float32)
 
     def distances(self, labels: Array, others: Array) -> Array:
         """Squared, from these labels to each of the features ``others``, in the map's scales."""
-        gaps = (others - features(labels)) / self.map_scales
-        return np.einsum("ij,ij->i", gaps, gaps)
-
-    def _process(self, labels: Array, centres: Array, weights: Array) -> Array:
-        point = features(labels)[None] / self.map_scales
-        return (matern52(point, centres / self.map_scales) @ weights)[0]
+        return squared_distances(others, features(labels), self.map_scales)
 
     @cached_property
     def _finite_variance(self) -> Array:

@@ -12,14 +12,17 @@ import numpy as np
 
 from starloom.fitting.correction import Correction
 from starloom.fitting.descent import Solution
-from starloom.fitting.kernels.pixels import gram, running_sums, scatter_add
+from starloom.fitting.kernels.algebra import combine, gram, inverse_curvature
+from starloom.fitting.kernels.neighbours import moves, nearest, robust_covariance
+from starloom.fitting.kernels.pixels import running_sums
 from starloom.fitting.lines import Lines
 from starloom.fitting.parameters import MAPPED, PARAMETERS, SHIFTS, STELLAR, places
-from starloom.fitting.terms import Chi2, Term, inverse_curvature, squared
+from starloom.fitting.terms import Chi2, Term, squared
 from starloom.grid.interpolation import to_labels
 from starloom.schema import Array
-from starloom.statistics import MAD_TO_SIGMA
 
+_SLOPES = np.arange(1, 1 + len(PARAMETERS))
+"""The lines of linearised residuals that are their Jacobian."""
 _NEIGHBOURS = 30
 _BLOCK_KMS = 2760
 """A spectrum's own faults are taken to be correlated over this width."""
@@ -43,18 +46,26 @@ class Linearisation:
 
     @classmethod
     def of(
-        cls, lines: Lines, priors: list[Term], at: Solution, bounds: Array, exposure: int
+        cls, lines: Lines, priors: list[Term], at: Solution, span: Array, exposure: int
     ) -> "Linearisation":
         state, own, size = at.state, places(exposure), len(at.state)
         residuals = lines.residuals(state, at.model)
         data = Chi2(squared(residuals, lines.exposures, size))
         others = (squared(term.residuals(state, at.model), term.exposures, size) for term in priors)
-        total, one_sigma = Chi2(sum(others, data.matrix)), lines.one_sigma(state, at.model[0])
-        inverse = inverse_curvature(total.normal_matrix / one_sigma, bounds)[own] / one_sigma
-        gain = np.empty((len(PARAMETERS), residuals.shape[1]), np.float32)
-        for other, columns in enumerate(lines.exposures):
-            gain[:, columns] = inverse[:, places(other)].astype(np.float32) @ residuals[1:, columns]
-        unmeasured = (inverse[:, own] - inverse @ data.normal_matrix @ inverse.T) * one_sigma
+        total, one_sigma = Chi2(sum(others, data.matrix)), lines.one_sigma(residuals[0])
+        inverse = inverse_curvature(total.normal_matrix, one_sigma, span)[own] / one_sigma
+        parts = [
+            combine(
+                inverse.take(places(k), axis=1),
+                np.ascontiguousarray(residuals[:, columns]),
+                _SLOPES,
+            )
+            for k, columns in enumerate(lines.exposures)
+        ]
+        gain = np.concatenate(parts, axis=1)
+        unmeasured = (
+            inverse.take(own, axis=1) - inverse @ data.normal_matrix @ inverse.T
+        ) * one_sigma
         step = -inverse @ total.half_gradient
         return cls(lines, state, residuals, gain, step, unmeasured, one_sigma)
 
@@ -73,7 +84,7 @@ class Linearisation:
         This sandwich estimate sees tellurics, fringes and peculiar lines, which no calibrator has.
         """
         observation = self.lines.observation
-        left = self.residuals[0] + self.step.astype(np.float32) @ self.residuals[1:]
+        left = self.residuals[0] + combine(self.step[None], self.residuals, _SLOPES)[0]
         windows = observation.windows_of(_BLOCK_KMS) // 2 * 2
         blocks = running_sums(self.gain, left, observation.edges, windows)
         # Visits of one star repeat its faults, while their blocks are summed as independent.
@@ -82,25 +93,23 @@ class Linearisation:
         excess /= max(1 - MAPPED.stop * windows[0] / self.lines.count, 0.25)
         scale = np.sqrt(noise.diagonal()) + 1e-12
         variances, axes = np.linalg.eigh(excess / scale / scale[:, None])
-        axes = axes * scale[:, None] * np.sqrt(variances.clip(0))
+        axes = axes * scale[:, None] * np.sqrt(np.maximum(variances, 0))
         return np.asarray(axes @ axes.T)
 
 
 def model_faults(gain: Array, lines: Lines, state: Array, correction: Correction) -> Array:
     """How far the residuals of the nearest calibrators would move estimates with this ``gain``."""
     observation, labels = lines.observation, to_labels(state[STELLAR])
-    by_ln_flux = gain * (lines.sqrt_weight * lines.data.clip(0, 2))
-    by_ln_flux -= lines.smoothing * lines.sums(by_ln_flux / lines.smoothing_sum.clip(1e-30), True)
-    pixels = observation.rest_pixels(state[SHIFTS])
-    span = slice(pixels.min(), pixels.max() + 1)
-    at_rest = scatter_add(by_ln_flux, pixels - span.start, span.stop - span.start)
-
+    by_ln_flux, firsts = lines.by_ln_flux(gain), np.array(observation.first_pixels(state[SHIFTS]))
+    first, last = min(firsts), max(firsts + observation.lengths)
     covariance = np.zeros((len(gain), len(gain)))
     for stars in correction.residuals:
-        if span.start < stars.pixels.stop and stars.pixels.start < span.stop:
+        if first < stars.span[1] and stars.span[0] < last:
             near = _nearest(correction.distances(labels, stars.features))
-            moves = stars.steps[near, span].astype(np.float32) @ at_rest.T
-            covariance += robust_covariance(moves * stars.unit[near, None])
+            residuals = stars.steps, stars.unit, near, stars.span
+            covariance += robust_covariance(
+                moves(by_ln_flux, observation.edges, firsts, *residuals)
+            )[0]
     return covariance
 
 
@@ -116,25 +125,14 @@ def label_faults(correction: Correction, labels: Array, known_errors: Array) -> 
     near = _nearest(distances)
     if len(near) < 10:
         return np.zeros((MAPPED.stop, MAPPED.stop)), np.inf
-    misses = correction.map_residuals[near]
-    scatter = MAD_TO_SIGMA * np.sort(np.abs(misses), axis=0)[len(near) // 2]
-    scatter = np.sqrt(np.maximum(scatter**2 - known_errors**2, scatter**2 / 4))
-    covariance = robust_covariance(misses)
-    ratio = scatter / np.sqrt(covariance.diagonal() + 1e-30)
-    return covariance * ratio * ratio[:, None], float(np.sort(distances[near])[4] ** 0.5)
-
-
-def robust_covariance(samples: Array) -> Array:
-    """About 0, of (sample, quantity). A sample far out in any quantity is pulled in to 3σ."""
-    typical = MAD_TO_SIGMA * np.sort(np.abs(samples), axis=0)[len(samples) // 2] + 1e-30
-    samples = samples / np.maximum(np.abs(samples / typical).max(axis=1, keepdims=True) / 3, 1)
-    return np.asarray(samples.T @ samples / len(samples), float)
+    covariance, scatter = robust_covariance(correction.map_residuals[near])
+    variances = np.maximum(scatter**2 - known_errors**2, scatter**2 / 4)
+    ratio = np.sqrt(variances / (covariance.diagonal() + 1e-30))
+    return covariance * ratio * ratio[:, None], float(distances[near[4]] ** 0.5)
 
 
 def _nearest(distances: Array) -> Array:
-    count = min(_NEIGHBOURS, max(len(distances) // 4, 10), len(distances))
-    near = np.argpartition(distances, count - 1)[:count]
-    return near[np.isfinite(distances[near])]
+    return nearest(distances, min(_NEIGHBOURS, max(len(distances) // 4, 10)))
 
 
 def _products(vectors: Array) -> Array:

@@ -24,8 +24,8 @@ class Solution:
 
     def differs_from(self, state: Array) -> bool:
         """Whether the two are different kinds of star: 4% apart in Teff, or 0.7 in log g."""
-        gap = np.abs(self.state - state)
-        return bool(gap[LN_TEFF] > 0.04 or gap[LOGG] > 0.7)
+        gap = (self.state - state).tolist()
+        return bool(abs(gap[LN_TEFF]) > 0.04 or abs(gap[LOGG]) > 0.7)
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Problem:
     terms: tuple[Term, ...]
     bounds: Array
     """(2, state): the lowest and the highest values. Equal ones hold a parameter fixed."""
+
+    @property
+    def span(self) -> Array:
+        """How far each entry of the state may move."""
+        return np.asarray(self.bounds[1] - self.bounds[0])
 
     def at(self, start: Array | Solution) -> Solution:
         """χ² at a state. A solution of another problem with the same model saves making it."""

@@ -10,16 +10,16 @@ from starloom.fitting import measurement
 from starloom.fitting.chain import Chain
 from starloom.fitting.continuum import Continuum
 from starloom.fitting.descent import Solution
+from starloom.fitting.kernels.algebra import inverse_curvature
 from starloom.fitting.measurement import RV, Gauge, Measurement
 from starloom.fitting.model import Model
 from starloom.fitting.oddities import Templates, find_oddities
 from starloom.fitting.parameters import BROADENING, LN_TEFF, MAPPED, SHIFT, STELLAR, places
 from starloom.fitting.priors import Priors, with_priors
 from starloom.fitting.rotation import rotation_of
-from starloom.fitting.screening import Screened, screen_afresh
+from starloom.fitting.screening import Screened, screen
 from starloom.fitting.solve import Outcome
 from starloom.fitting.spectrum import Spectrum
-from starloom.fitting.terms import inverse_curvature
 from starloom.fitting.weights import Weights, wings_are_lost
 from starloom.grid.interpolation import to_labels
 from starloom.schema import LABELS, QUANTITIES
@@ -34,7 +34,11 @@ _CHAIN_VARIANCE = 0.136
 """Eq. 12 over inverse curvature, for a quadratic χ²: ∫ x² exp(−2x) / 4 ∫ x exp(−2x) on [0, 1]."""
 _DISAGREEMENT = 5
 """Standard deviations."""
-_PAIRS = list(combinations(enumerate(CORRELATED), 2))
+_PAIRS = np.triu_indices(len(CORRELATED), 1)
+_ERRORS = {part: [f"{name}_{part}" for name in QUANTITIES] for part in ("noise", "err_sys")}
+_CORRELATIONS = {
+    part: [f"{a}_{b}_{part}_corr" for a, b in combinations(CORRELATED, 2)] for part in _ERRORS
+}
 
 
 class _Candidate(NamedTuple):
@@ -58,7 +62,7 @@ def estimate(
     screened = _screened_at(outcome.best, model, weights)
     observation, correction = screened.lines.observation, model.grid.correction
     if correction is not None:
-        observation = observation.without(correction.masked[observation.pixels])
+        observation = observation.without(observation.from_lattice(correction.masked))
     continuum = Continuum(observation, model.grid.basis.extinction, settings.continuum)
 
     rows = []
@@ -85,7 +89,7 @@ def estimate(
 
 def _screened_at(solution: Solution, model: Model, weights: Weights) -> Screened:
     flux = model.flux_afresh(solution.state, solution.model[0])
-    return screen_afresh(weights, model.observation, solution.state, flux)
+    return screen(weights, model.observation, solution.state, flux)
 
 
 def agrees(alone: Row, joint: Row) -> bool:
@@ -131,11 +135,10 @@ def _quantities(best: _Candidate, gauge: Gauge) -> Row:
         values[RV] = unit[RV] = np.nan
     row: Row = dict(zip(QUANTITIES, values.tolist(), strict=False))
     for suffix, covariance in (("noise", measured.random), ("err_sys", measured.systematic)):
-        errors = np.sqrt(covariance.diagonal().clip(0))
-        scaled = (errors * unit).tolist()
-        row |= {f"{name}_{suffix}": error for name, error in zip(QUANTITIES, scaled, strict=False)}
-        correlation = (covariance / (errors * errors[:, None] + 1e-30)).tolist()
-        row |= {f"{a}_{b}_{suffix}_corr": correlation[i][j] for (i, a), (j, b) in _PAIRS}
+        errors = np.sqrt(np.maximum(covariance.diagonal(), 0))
+        correlation = covariance / (errors * errors[:, None] + 1e-30)
+        row.update(zip(_ERRORS[suffix], (errors * unit).tolist(), strict=False))
+        row.update(zip(_CORRELATIONS[suffix], correlation[_PAIRS].tolist(), strict=True))
 
     beyond = ((measured.centre - measured.values) * unit)[STELLAR] * at_edge[STELLAR]
     for place, (name, label) in enumerate(zip(LABELS, to_labels(state[STELLAR]), strict=True)):
@@ -169,11 +172,8 @@ def _raw_errors(outcome: Outcome, chain: Chain | None, measured: Measurement) ->
         for name, value, error in zip(LABELS, mean + labels - fitted, spread, strict=True):
             row |= {f"{name}_bayes": value, f"{name}_bayes_err": error}
     else:
-        normal, bounds = (
-            best.chi2.normal_matrix[STELLAR, STELLAR],
-            outcome.problem.bounds[:, STELLAR],
-        )
-        raw = np.sqrt(_CHAIN_VARIANCE * inverse_curvature(normal, bounds).diagonal())
+        covariance = inverse_curvature(best.chi2.normal_matrix, 1.0, outcome.problem.span[STELLAR])
+        raw = np.sqrt(_CHAIN_VARIANCE * covariance.diagonal())
         raw[LN_TEFF] *= labels[LN_TEFF]
     for name, error in zip(LABELS, raw, strict=True):
         row[f"{name}_err_raw"] = error
@@ -186,14 +186,14 @@ def _quality(screened: Screened, measured: Measurement, gauge: Gauge) -> Row:
     """How well the model fits. With several exposures, all of them count."""
     lines, dust, outcome = screened.lines, measured.continuum, gauge.outcome
     observation, correction = lines.observation, outcome.model.grid.correction
-    residuals = screened.residuals
+    verdict, chi2 = screened.verdict, screened.residuals @ screened.residuals
     columns = lines.exposures[gauge.exposure]
     ivar = observation.normalised_ivar[columns][lines.used[columns]]
     row = {
         "av_err_raw": dust.av_error,
         "av_in_range": gauge.continuum.has_av_range,
-        "chi2_hf": residuals @ residuals,
-        "chi2_lines": residuals @ residuals,
+        "chi2_hf": chi2,
+        "chi2_lines": chi2,
         "chi2_pixels": lines.count,
         "chi2_lf": dust.chi2_lf,
         "chi2_f": dust.chi2_f,
@@ -204,16 +204,16 @@ def _quality(screened: Screened, measured: Measurement, gauge: Gauge) -> Row:
         "continuum_rms": dust.rms,
         "snr": np.sqrt(np.partition(ivar, len(ivar) // 2)[len(ivar) // 2]) if len(ivar) else 0,
         "pixels": len(ivar),
-        "noise_factor": screened.noise_factor,
-        "halpha_ew": screened.halpha,
-        "halpha_ew_err": screened.halpha_error,
-        "emission": screened.emission,
+        "noise_factor": verdict.noise_factor,
+        "halpha_ew": verdict.halpha,
+        "halpha_ew_err": verdict.halpha_error,
+        "emission": verdict.emission,
         "remoteness": measured.remoteness,
     }
     if correction is not None:
         row["wings_lost"] = wings_are_lost(observation)
         weight = lines.sqrt_weight**2
         row["calibrated_fraction"] = (
-            weight @ correction.calibrated[observation.pixels] / weight.sum()
+            weight @ observation.from_lattice(correction.calibrated) / weight.sum()
         )
     return row

@@ -129,7 +129,7 @@ class Fitter:
 
     @cached_property
     def _templates(self) -> Templates:
-        return Templates(Grid(self._zones))
+        return Templates(self._zones)
 
     def _check(self, spectra: xr.Dataset) -> None:
         if (lattice := Lattice.of(spectra["wavelength"].values)) != self.basis.lattice:

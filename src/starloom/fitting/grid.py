@@ -4,14 +4,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from starloom.fitting.band import Band
 from starloom.fitting.correction import Correction
-from starloom.fitting.kernels import spline, synthesis
-from starloom.fitting.zones import Band, Zone, Zones
+from starloom.fitting.kernels.algebra import combine
+from starloom.fitting.kernels.spline import stencil
+from starloom.fitting.zones import Zone, Zones
 from starloom.schema import Array
 from starloom.spectral.continuum import running_mean
 from starloom.spectral.lsf import smooth
 
 _METRIC_WINDOW_KMS = 20_700
+
+Mixture = list[tuple[Array, Band]]
+"""ln flux and its derivatives, as a sum of coefficients (line, component) times vectors."""
 
 
 class Grid:
@@ -19,36 +24,26 @@ class Grid:
 
     def __init__(self, zones: Zones, correction: Correction | None = None) -> None:
         self.zones, self.basis, self.correction = zones, zones.basis, correction
-        self._bands: list[tuple[slice, Band]] = []
+        self._corrections: list[tuple[Array, Band]] = []
+        """The spline, (node, component), and the vectors of each range of the correction."""
         if correction is None:
             return
-        self._spline = correction.spline.reshape(len(zones.whole.spline), len(correction.vectors))
+        spline = correction.spline.reshape(len(zones.whole.spline), len(correction.vectors))
         for components, (first, end) in correction.bands():
             vectors, sigma = correction.vectors[components, first:end], correction.sigma[first:end]
             make = partial(self._smoothed, vectors, sigma)
-            self._bands.append(
-                (components, Band((len(self.basis.sigma), *vectors.shape), first, make))
-            )
+            band = Band(len(self.basis.sigma), len(vectors), range(first, end), make)
+            self._corrections.append((spline[:, components].astype(np.float32, order="C"), band))
 
     def zone_at(self, ln_teff: float) -> Zone:
         """The paper's fit keeps the whole basis, which its chain walks in."""
         return self.zones.whole if self.correction is None else self.zones.at(ln_teff)
 
-    def coefficients(self, zone: Zone, points: Array, slopes: bool = False) -> Array:
-        """(point, component). With ``slopes``, each point is followed by its four derivatives."""
-        place = self.zones.knots, self.zones.sizes, points, slopes
-        own = spline.interpolate(zone.spline, *place)
-        return np.hstack([own, spline.interpolate(self._spline, *place)]) if self._bands else own
-
-    def ln_flux(self, zone: Zone, coefficients: Array, sigma: Array, first: int) -> Array:
-        """For each line of coefficients, from lattice pixel ``first`` on, at these line widths."""
-        below, fraction = synthesis.choose_planes(sigma, self.basis.sigma)
-        out = np.zeros((len(coefficients), len(sigma)), np.float32)
-        own, corrections = coefficients[:, : zone.band.rank], coefficients[:, zone.band.rank :]
-        zone.band.add_to(out, own, below, fraction, first)
-        for components, band in self._bands:
-            band.add_to(out, corrections[:, components], below, fraction, first)
-        return out
+    def mixture(self, zone: Zone, point: Array) -> Mixture:
+        """The model at a point in the spline's coordinates, and its slope with each label."""
+        nodes, factors = stencil(self.zones.knots, self.zones.sizes, point)
+        parts = (zone.spline, zone.band), *self._corrections
+        return [(combine(factors, spline, nodes), band) for spline, band in parts]
 
     @cached_property
     def metric(self) -> Array:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from starloom.fitting.kernels.pixels import line_residuals, running_sums
+from starloom.fitting.kernels.pixels import line_residuals, ratio, running_mean, running_sums
 from starloom.fitting.observation import FEWEST_PIXELS, Observation, Unfittable
 from starloom.schema import Array
 
@@ -27,7 +27,7 @@ class Lines:
         smoothing: Array,
         weight: Array,
         windows: Array,
-        model_variance: float | Array,
+        model_variance: Array,
     ) -> None:
         self.tilt, self.model_variance = tilt, model_variance
         flux = observation.flux / tilt
@@ -40,14 +40,12 @@ class Lines:
                 f"{min(counts)} pixels are left once outliers, tellurics and emission are masked",
             )
         self.count = sum(counts)
-        self.sqrt_weight = np.sqrt(weight / np.float32(self.count - 1))
-        total, self.smoothing_sum = self.sums(np.stack([flux, np.ones_like(flux)]))
-        self._data_sum = total
-        self.sqrt_weight[total <= 0] = 0
-        self.data = np.divide(flux * self.smoothing_sum, total, np.ones_like(flux), where=total > 0)
+        self._level, self.smoothing_sum = running_mean(flux, smoothing, observation.edges, windows)
+        self.sqrt_weight = np.sqrt(weight * (self._level > 0) / np.float32(self.count - 1))
+        self.data = ratio(flux, self._level, 1.0)
 
     def residuals(self, state: Array, model: Array) -> Array:
-        sums = self.sums(model)
+        sums = running_sums(model, self.smoothing, self.observation.edges, self.windows)
         return line_residuals(model, sums, self.smoothing_sum, self.data, self.sqrt_weight)
 
     @cached_property
@@ -61,7 +59,7 @@ class Lines:
     @cached_property
     def noise_variance(self) -> Array:
         """Of each weighted residual: what its pixel's noise is expected to add to χ²."""
-        return self.sqrt_weight**2 / (self.observation.normalised_ivar + ~self.used)
+        return ratio(self.sqrt_weight**2, self.observation.normalised_ivar, 0.0)
 
     @cached_property
     def chi2_noise(self) -> float:
@@ -72,15 +70,14 @@ class Lines:
     def chi2_featureless(self) -> float:
         """The χ² of a model without lines, whichever of two continua suits it better."""
         untilted = self.observation.flux / self.observation.continuum
-        depths = self.sqrt_weight * (np.stack([self.data, untilted]) - 1)
-        return float(np.einsum("ij,ij->i", depths, depths).min())
+        depths = [self.sqrt_weight * (flux - 1) for flux in (self.data, untilted)]
+        return float(min(depth @ depth for depth in depths))
 
-    def one_sigma(self, state: Array, flux: Array) -> float:
+    def one_sigma(self, residuals: Array) -> float:
         """The rise in χ² at one standard deviation, of noise and model error together.
 
-        The part of this model's χ² that is not white noise is taken for model error.
+        The part of these weighted residuals' χ² that is not white noise is taken for model error.
         """
-        residuals = self.residuals(state, flux[None])[0]
         chi2 = float(residuals @ residuals)
         bends = residuals[2:-2] - (residuals[:-4] + residuals[4:]) / 2
         white = min(self.chi2_noise, float(bends @ bends) / 1.5, chi2)
@@ -89,12 +86,14 @@ class Lines:
 
     def matched(self, flux: Array) -> tuple[Array, Array]:
         """A model's flux put on the data's continuum, and that continuum; 0 far from any data."""
-        level, model_sum = self.tilt * self._data_sum, self.sums(flux[None])[0]
-        known = (model_sum > 0) & (self.smoothing_sum > 0)
-        model = np.divide(flux * level, model_sum, np.zeros_like(flux), where=known)
-        return model, np.divide(level, self.smoothing_sum, np.zeros_like(flux), where=known)
+        own = running_mean(flux, self.smoothing, self.observation.edges, self.windows)[0]
+        continuum = self.tilt * self._level
+        return ratio(flux * continuum, own, 0.0), continuum
 
-    def sums(self, spectra: Array, plain: bool = False) -> Array:
-        """Running sums over the windows, weighted by ``smoothing`` unless they are ``plain``."""
-        weight = np.ones_like(self.smoothing) if plain else self.smoothing
-        return running_sums(spectra, weight, self.observation.edges, self.windows)
+    def by_ln_flux(self, gain: Array) -> Array:
+        """From a gain (estimate, column) by the weighted residuals, to one by ln flux."""
+        depth = self.sqrt_weight * np.minimum(np.maximum(self.data, 0), 2)
+        shared = ratio(depth, self.smoothing_sum, 0.0)
+        through_continuum = running_sums(gain, shared, self.observation.edges, self.windows)
+        through_continuum *= self.smoothing
+        return np.subtract(gain * depth, through_continuum, out=through_continuum)

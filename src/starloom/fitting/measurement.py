@@ -51,7 +51,7 @@ class Gauge:
         problem, correction = self.outcome.problem, self.outcome.model.grid.correction
         observation, systematic = self.lines.observation, self.settings.systematic
         priors = [] if correction is None else list(problem.terms[1:])
-        linear = Linearisation.of(self.lines, priors, at, problem.bounds, self.exposure)
+        linear = Linearisation.of(self.lines, priors, at, problem.span, self.exposure)
         state = at.state[places(self.exposure)]
         labels = to_labels(state[STELLAR])
 
@@ -82,7 +82,7 @@ class Gauge:
 
         dust, lattice = self.continuum.fit(flux), observation.lattice
         response = np.zeros((BROADENING + 1, len(state)))
-        response[FROM_STATE, range(len(state))] = 1
+        response[FROM_STATE, places(0)] = 1
         response[RV] *= lattice.pixel_speed
         response[AV, STELLAR] = self.continuum.av_slopes(at.model)[STELLAR]
         values = response @ state
@@ -93,4 +93,6 @@ class Gauge:
         random[AV, AV] += dust.av_error**2
         faults[AV, AV] += systematic.flux_calibration**2 / self.continuum.curve_variance
         centre = values + response @ linear.step
+        if not np.isfinite(centre @ (random + faults) @ centre):
+            raise FloatingPointError("its errors are not finite")
         return Measurement(values, centre, random, faults, linear, dust, remoteness)

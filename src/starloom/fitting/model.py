@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from starloom.fitting.grid import Grid
+from starloom.fitting.band import Widths
+from starloom.fitting.grid import Grid, Mixture
 from starloom.fitting.kernels import synthesis
-from starloom.fitting.kernels.synthesis import ROTATION_VARIANCE, TAPS
+from starloom.fitting.kernels.synthesis import BLOCK, ROTATION_VARIANCE, TAPS
 from starloom.fitting.observation import Observation, Segment
 from starloom.fitting.parameters import (
     BROADENING,
@@ -44,7 +45,8 @@ class Model:
 
         self._zones: list[Zone] = []
         exposures = observation.exposures
-        self.variances = np.array([np.mean(observation.sigma[e.columns] ** 2) for e in exposures])
+        sigmas = [observation.sigma[exposure.columns] for exposure in exposures]
+        self.variances = np.array([sigma @ sigma / len(sigma) for sigma in sigmas])
         """Pixels²; of each exposure's stated line-spread function, on average."""
         self._segments = [
             _SegmentModel(grid, observation, segment, margin, self.variances[segment.exposure])
@@ -64,18 +66,17 @@ class Model:
     def __call__(self, state: Array) -> Array:
         """The linearised model: flux, and its derivative by each of ``PARAMETERS``."""
         model = np.empty((1 + len(PARAMETERS), len(self.observation.flux)), np.float32)
-        zone = self._zone_for(state[LN_TEFF])
-        coefficients = self.grid.coefficients(zone, state[None, STELLAR], slopes=True)
-        self._fill(model, zone, coefficients, state, True)
+        mixture = self.grid.mixture(self._zone_for(state[LN_TEFF]), state[STELLAR])
+        self._fill(model, mixture, state, True)
         return model
 
     def along(self, state: Array, directions: Array) -> Array:
-        """Flux, linearised along directions among the coefficients of the whole basis."""
-        zone = self.grid.zones.whole
-        coefficients = self.grid.coefficients(zone, state[None, STELLAR])
+        """Uncorrected flux, linearised along directions among the whole basis's coefficients."""
+        zones = self.grid.zones
+        coefficients = zones.coefficients(state[None, STELLAR])
         coefficients = np.concatenate([coefficients, directions], dtype=np.float32)
         model = np.empty((len(coefficients), len(self.observation.flux)), np.float32)
-        self._fill(model, zone, coefficients, state, False)
+        self._fill(model, [(coefficients, zones.whole.band)], state, False)
         return model
 
     def flux_afresh(self, state: Array, known: Array) -> Array:
@@ -91,20 +92,17 @@ class Model:
         self._zones.append(self.grid.zone_at(ln_teff))
         return self._zones[-1]
 
-    def _fill(
-        self, model: Array, zone: Zone, coefficients: Array, state: Array, kinematics: bool
-    ) -> None:
+    def _fill(self, model: Array, mixture: Mixture, state: Array, kinematics: bool) -> None:
         shifts, broadenings = state[SHIFTS].tolist(), state[BROADENINGS].tolist()
         for part in self._segments:
             shift, broadening = shifts[part.exposure], broadenings[part.exposure]
-            at_rest = part.at_rest(zone, coefficients, 0 if self.rotating else broadening)
+            at_rest = part.at_rest(mixture, 0.0 if self.rotating else broadening)
             part.observe(model, at_rest, shift, broadening if self.rotating else 0)
             if not kinematics:
                 continue
-            flux, by_shift, by_width = (
-                model[i, part.columns] for i in (0, 1 + SHIFT, 1 + BROADENING)
-            )
-            synthesis.line_derivatives(flux, part.pattern[part.margin :], by_shift, by_width)
+            flux, by_width = model[0, part.columns], model[1 + BROADENING, part.columns]
+            by_shift = model[1 + SHIFT, part.columns]
+            synthesis.line_derivatives(flux, part.pattern[part.lead :], by_shift, by_width)
             if self.rotating:
                 step = 0.02 * broadening + _SLOWEST
                 part.observe(model[1 + BROADENING :], at_rest[:1], shift, broadening + step)
@@ -112,46 +110,50 @@ class Model:
 
 
 class _SegmentModel:
-    """One segment, with a margin of pixels on each side for its shift to draw on."""
+    """One segment in whole blocks, with a ``margin`` on each side for its shift to draw on."""
 
     def __init__(
         self, grid: Grid, observation: Observation, segment: Segment, margin: int, typical: float
     ) -> None:
-        self.grid, self.margin = grid, margin
-        self.columns, self.exposure = segment.columns, segment.exposure
-        start, stop = segment.pixels.start - margin, segment.pixels.stop + margin
-        self.first = max(start, 0)
-        self.inside = slice(self.first - start, min(stop, observation.lattice.size) - start)
+        self.planes, self.columns, self.exposure = (
+            grid.basis.sigma,
+            segment.columns,
+            segment.exposure,
+        )
+        self.first_block = (segment.pixels.start - margin) // BLOCK
+        start, stop = self.first_block * BLOCK, -(-(segment.pixels.stop + margin) // BLOCK) * BLOCK
+        self.lead = segment.pixels.start - start
+        """The pixels before the segment's first."""
+        self.inside = slice(max(-start, 0), observation.lattice.size - start)
         """The part that lies on the lattice."""
 
-        sigma, ends = observation.sigma[segment.columns], np.ones(margin, np.float32)
-        self.variance = np.concatenate([ends * sigma[0], sigma, ends * sigma[-1]]) ** 2
+        own = observation.sigma[segment.columns] ** 2
+        self.variance = np.empty(stop - start, np.float32)
+        self.variance[: self.lead], self.variance[self.lead :] = own[0], own[-1]
+        self.variance[self.lead : self.lead + len(own)] = own
         # A star adds the same width everywhere, while a nominal width is off by a factor.
         measured = observation.exposures[segment.exposure].lsf_measured
-        self.pattern = np.ones_like(self.variance) if measured else self.variance / typical
+        self.pattern = self.variance / (self.variance if measured else np.float32(typical))
 
-    def at_rest(self, zone: Zone, coefficients: Array, broadening: float) -> Array:
-        """Flux from the first line of coefficients, and its derivatives along the others."""
-        variance = self.variance[self.inside] + broadening * self.pattern[self.inside]
-        spectra = self.grid.ln_flux(zone, coefficients, np.sqrt(np.abs(variance)), self.first)
+    def at_rest(self, mixture: Mixture, broadening: float) -> Array:
+        """Flux from the first line of the mixture, and its derivatives from the others."""
+        planes = synthesis.choose_planes(self.variance, self.pattern, broadening, self.planes)
+        widths = Widths(self.first_block, *planes)
+        spectra = np.zeros((len(mixture[0][0]), len(self.variance)), np.float32)
+        for coefficients, band in mixture:
+            band.add_to(spectra, coefficients, widths)
         np.exp(spectra[0], out=spectra[0])
-        spectra[1:] *= spectra[0]
-        if spectra.shape[1] == len(self.variance):
-            return spectra
-        padded = np.empty((len(spectra), len(self.variance)), np.float32)
-        padded[:, : self.inside.start] = spectra[:, :1]
-        padded[:, self.inside] = spectra
-        padded[:, self.inside.stop :] = spectra[:, -1:]
-        return padded
+        synthesis.finish(spectra, self.inside.start, self.inside.stop)
+        return spectra
 
     def observe(self, out: Array, at_rest: Array, shift: float, rotation: float) -> None:
         """Write the spectra, shifted and rotating with this variance, to the segment's columns."""
         size = self.columns.stop - self.columns.start
         if not shift and not rotation:
-            out[: len(at_rest), self.columns] = at_rest[:, self.margin : self.margin + size]
+            out[: len(at_rest), self.columns] = at_rest[:, self.lead : self.lead + size]
             return
         vsini = (rotation / ROTATION_VARIANCE) ** 0.5
         reach = TAPS + 2 * int(np.ceil(vsini / 2))
-        whole, offset = divmod(self.margin - shift, 1)
+        whole, offset = divmod(self.lead - shift, 1)
         taps = synthesis.doppler_taps(offset, vsini, reach)
         synthesis.correlate(out, self.columns.start, size, at_rest, int(whole) + 1 - reach, taps)

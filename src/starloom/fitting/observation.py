@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from starloom.fitting.kernels.pixels import running_sums
+from starloom.fitting.kernels.defects import SPIKE_BLOCK, spikes
+from starloom.fitting.kernels.pixels import running_mean
 from starloom.fitting.spectrum import Spectrum
 from starloom.grid.basis import Basis
 from starloom.params.fit import Fit
@@ -14,7 +15,6 @@ from starloom.schema import Array
 from starloom.spectral.lattice import Lattice
 from starloom.spectral.lsf import degrade
 
-_SPIKE_BLOCK = 15
 FEWEST_PIXELS = 20
 """A shorter segment cannot carry a continuum of its own."""
 
@@ -55,6 +55,8 @@ class Observation:
     segments: tuple[Segment, ...]
     edges: Array
     """The first column of each segment, and then the number of columns."""
+    lengths: Array
+    """The columns in each segment."""
     pixels: Array
     """The lattice pixel of each column."""
     flux: Array
@@ -71,32 +73,32 @@ class Observation:
         """Whether the continuum may be the star's own: nothing says that it is not."""
         return all(one.calibration in ("absolute", "unknown") for one in self.exposures)
 
-    @cached_property
+    @property
     def wavelength(self) -> Array:
-        return self.lattice.wavelength[self.pixels]
+        return self.from_lattice(self.lattice.wavelength)
 
     @cached_property
+    def _running_mean(self) -> tuple[Array, Array]:
+        return running_mean(self.flux, self.ivar, self.edges, self.windows)
+
+    @property
     def ivar_sum(self) -> Array:
-        return self.smooth(np.ones_like(self.ivar))
+        """Over the window of the continuum."""
+        return self._running_mean[1]
 
     @cached_property
     def continuum(self) -> Array:
         """Lazarz et al. 2022, Eq. 1; 1 at masked pixels."""
-        good = self.ivar > 0
-        return np.divide(self.smooth(self.flux), self.ivar_sum, np.ones_like(self.flux), where=good)
+        return np.where(self.ivar > 0, self._running_mean[0], np.float32(1))
 
     @cached_property
     def normalised_ivar(self) -> Array:
         """The inverse variance of flux / continuum."""
         return self.ivar * self.continuum**2
 
-    def smooth(self, values: Array) -> Array:
-        """The running sum of values times ivar."""
-        return running_sums(values[None], self.ivar, self.edges, self.windows)[0]
-
     def windows_of(self, speed: float) -> Array:
         """For each segment, the pixels in a window of this width in km/s."""
-        return np.full(len(self.segments), self.lattice.pixels_in(speed))
+        return np.array([self.lattice.pixels_in(speed)] * len(self.segments))
 
     def weight(self, model_variance: float | Array) -> Array:
         """1 / (noise variance + model variance) of flux / continuum."""
@@ -106,16 +108,27 @@ class Observation:
         """One value for each exposure, repeated over its columns."""
         return values.repeat([one.columns.stop - one.columns.start for one in self.exposures])
 
-    def rest_pixels(self, shifts: Array) -> Array:
-        """The nearest lattice pixel of each column in the star's frame, given each exposure's."""
-        whole = np.rint(shifts).astype(np.intp)
-        if not whole.any():
-            return self.pixels
-        rest = self.pixels - self.per_column(whole)
-        return np.minimum(np.maximum(rest, 0), self.lattice.size - 1)
+    def first_pixels(self, shifts: Array | None = None) -> list[int]:
+        """The lattice pixel where each segment begins; with ``shifts``, in the star's frame."""
+        if shifts is None:
+            return [segment.pixels.start for segment in self.segments]
+        return [one.pixels.start - round(shifts[one.exposure]) for one in self.segments]
+
+    def from_lattice(self, values: Array, shifts: Array | None = None) -> Array:
+        """Values on the lattice, along their last axis, at each column; as ``first_pixels``.
+
+        The result may be a view of them.
+        """
+        firsts = self.first_pixels(shifts)
+        start, stop = firsts[0], firsts[0] + len(self.pixels)
+        if len(firsts) == 1 and start >= 0 and stop <= self.lattice.size:
+            return values[..., start:stop]
+        offsets = np.array(firsts) - self.edges[:-1]
+        pixels = np.arange(len(self.pixels)) + offsets.repeat(self.lengths)
+        return values.take(pixels, axis=-1, mode="clip")
 
     def without(self, bad: Array) -> "Observation":
-        return replace(self, ivar=self.ivar * ~bad) if bad.any() else self
+        return replace(self, ivar=self.ivar * ~bad) if np.count_nonzero(bad) else self
 
 
 def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observation:
@@ -142,14 +155,14 @@ def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observa
         np.concatenate(parts, dtype="f4") for parts in zip(*arrays, strict=True)
     )
     # A continuum must be able to follow the blaze of a short order.
-    windows = np.minimum(
-        basis.lattice.pixels_in(settings.continuum.window_kms), np.diff(edges) // 2
-    )
+    lengths = edges[1:] - edges[:-1]
+    windows = np.minimum(basis.lattice.pixels_in(settings.continuum.window_kms), lengths // 2)
     observation = Observation(
         basis.lattice,
         tuple(exposures),
         tuple(segments),
         edges,
+        lengths,
         np.concatenate([np.arange(one.pixels.start, one.pixels.stop) for one in segments]),
         flux,
         ivar,
@@ -157,7 +170,7 @@ def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observa
         sigma,
         windows,
     )
-    faint = observation.continuum * np.sqrt(observation.ivar_sum.clip(0)) < 5
+    faint = observation.continuum * np.sqrt(np.abs(observation.ivar_sum)) < 5
     observation = observation.without(faint & (observation.ivar > 0))
     observation = observation.without(observation.continuum <= 0)
     if any(np.count_nonzero(observation.ivar[one.columns]) < FEWEST_PIXELS for one in exposures):
@@ -180,7 +193,7 @@ def _segments_of(spectrum: Spectrum, modelled: Array) -> list[Array]:
     good = (spectrum.ivar > 0) & (spectrum.lsf_sigma > 0) & modelled
     good &= np.isfinite(spectrum.flux) & np.isfinite(spectrum.ivar)
     found = [good]
-    if spectrum.segment.any():
+    if np.count_nonzero(spectrum.segment):
         found = [good & (spectrum.segment == name) for name in np.unique(spectrum.segment[good])]
     found = [pixels for pixels in found if np.count_nonzero(pixels) >= FEWEST_PIXELS]
     if not found:
@@ -197,28 +210,27 @@ def _cropped(
 ) -> tuple[slice, float, Array, Array, Array, Array]:
     """One segment's pixels and unit of flux; its flux, ivar, stated ivar and line width."""
     flux, ivar, sigma = spectrum.flux, spectrum.ivar, spectrum.lsf_sigma
-    index = np.flatnonzero(good)
-    if sigma[index].min() < np.float32(0.98 * sharpest):
+    index = good.nonzero()[0]
+    if np.count_nonzero(good & (sigma < np.float32(0.98 * sharpest))):
         flux, ivar = degrade(flux, np.where(good, ivar, 0), sigma, sharpest)
         sigma = np.maximum(sigma, sharpest)
 
     pixels = slice(int(index[0]), int(index[-1]) + 1)
-    blocks = flux[index[: len(index) // _SPIKE_BLOCK * _SPIKE_BLOCK]].reshape(-1, _SPIKE_BLOCK)
-    level = np.abs(np.sort(blocks, axis=1)[:, _SPIKE_BLOCK // 2])
-    unit = level.mean()
+    blocks = flux[index[: len(index) // SPIKE_BLOCK * SPIKE_BLOCK]].reshape(-1, SPIKE_BLOCK)
+    blocks.sort(axis=1)
+    levels = np.abs(blocks[:, SPIKE_BLOCK // 2], dtype=float)
+    unit = float(levels.sum()) / len(levels)
     if not unit > 0:
         raise Unfittable("no_signal", "the flux is zero")
-    good, sigma = good[pixels], sigma[pixels]
-    flux = np.where(good, flux[pixels] / unit, 0).astype(np.float32)
-    ivar = stated = np.where(good, ivar[pixels] * np.float64(unit) ** 2, 0).clip(max=1e12)
-    if not good.all():
-        sigma = np.interp(np.arange(len(good)), index - index[0], sigma[good])
-
-    if settings.outlier_sigma is not None:
-        # Spikes this tall would spoil the continuum before any model is there to judge them.
-        padded = np.concatenate([level[:1], level, level[-1:], level[-1:]]) / unit
-        level = np.maximum(np.maximum(padded[:-2], padded[2:]), padded[1:-1])
-        local = np.ones_like(flux)
-        local[good] = level.repeat(_SPIKE_BLOCK)[: len(index)]
-        ivar = ivar * ((np.abs(flux - local) - 2 * local) * np.sqrt(ivar) <= settings.outlier_sigma)
-    return pixels, float(unit), flux, ivar, stated, sigma
+    index -= pixels.start
+    gaps = (~good[pixels]).nonzero()[0]
+    flux, ivar, sigma = (values[pixels].astype(float) for values in (flux, ivar, sigma))
+    if len(gaps):
+        flux[gaps] = ivar[gaps] = 0
+        sigma[gaps] = np.interp(gaps, index, sigma[index])
+    flux, stated = flux / unit, np.minimum(ivar * unit**2, 1e12)
+    if settings.outlier_sigma is None:
+        return pixels, unit, flux, stated, stated, sigma
+    # Spikes this tall would spoil the continuum before any model is there to judge them.
+    tall = spikes(flux, stated, index, levels / unit, float(settings.outlier_sigma))
+    return pixels, unit, flux, stated * ~tall, stated, sigma

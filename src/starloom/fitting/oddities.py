@@ -10,11 +10,11 @@ import numpy as np
 
 from starloom.fitting.binary import double_lines
 from starloom.fitting.covariance import model_faults
-from starloom.fitting.grid import Grid
+from starloom.fitting.kernels.algebra import combine, gram, inverse_curvature
 from starloom.fitting.lines import Lines
 from starloom.fitting.parameters import LN_TEFF, SHIFTS
 from starloom.fitting.solve import Outcome
-from starloom.fitting.terms import inverse_curvature
+from starloom.fitting.zones import Zones
 from starloom.grid.interpolation import to_points
 from starloom.schema import Array
 
@@ -51,13 +51,11 @@ class Oddities(NamedTuple):
 class Templates:
     """The spectra that the tests add, on the lattice."""
 
-    def __init__(self, grid: Grid) -> None:
-        """``grid`` has no correction."""
-        self.grid, basis = grid, grid.basis
-        self.basis = basis
+    def __init__(self, zones: Zones) -> None:
+        self.basis = basis = zones.basis
         labels = _COMPANIONS.astype(float).clip(*basis.limits)
-        self.labels = labels[basis.covers(labels)]
-        self.ln_teff = to_points(self.labels)[:, LN_TEFF]
+        points = to_points(labels[basis.covers(labels)])
+        self.ln_teff, self._coefficients = points[:, LN_TEFF].tolist(), zones.coefficients(points)
         self._companions: dict[int, Array] = {}
         self.swan = np.zeros(basis.lattice.size, np.float32)
         for head, length, depth in _SWAN_BANDS:
@@ -68,12 +66,8 @@ class Templates:
         """(1 + companion, pixel): a bare continuum, then stars at about this width in pixels."""
         plane = int(np.abs(self.basis.sigma - sigma).argmin())
         if plane not in self._companions:
-            whole, size = self.grid.zones.whole, self.basis.lattice.size
-            coefficients = self.grid.coefficients(whole, to_points(self.labels))
-            width = np.full(size, self.basis.sigma[plane], np.float32)
-            flux = np.vstack(
-                [np.ones(size), np.exp(self.grid.ln_flux(whole, coefficients, width, 0))]
-            )
+            ln_flux = self._coefficients @ self.basis.vectors[plane]
+            flux = np.vstack([np.ones(self.basis.lattice.size), np.exp(ln_flux)])
             self._companions[plane] = (flux / flux.mean(axis=1, keepdims=True)).astype(np.float32)
         return self._companions[plane]
 
@@ -81,36 +75,39 @@ class Templates:
 def find_oddities(outcome: Outcome, lines: Lines, templates: Templates) -> Oddities:
     """Of one exposure."""
     best, correction = outcome.best, outcome.model.grid.correction
-    flux, pixels = best.model[0], lines.observation.rest_pixels(best.state[SHIFTS])
-    light = templates.light(outcome.model.variances[0] ** 0.5).take(pixels, axis=1)
-    weight = lines.sqrt_weight**2 / (lines.sqrt_weight @ lines.sqrt_weight)
-    light /= (light @ (weight / flux))[:, None]
-    trials = np.concatenate([best.model, light, (templates.swan[pixels] * flux)[None]])
-    residuals = lines.residuals(best.state, trials)
+    observation, flux, shifts = lines.observation, best.model[0], best.state[SHIFTS]
+    light = observation.from_lattice(templates.light(outcome.model.variances[0] ** 0.5), shifts)
+    swan = observation.from_lattice(templates.swan, shifts) * flux
+    residuals = lines.residuals(best.state, np.concatenate([best.model, light, swan[None]]))
+
+    # Each line is scaled so that a template's amplitude is a fraction of the flux.
+    weight, scale = lines.sqrt_weight**2, np.ones(len(residuals))
+    scale[len(best.model) : -1] = float(weight.sum()) / (light @ (weight / flux))
+    products = gram(residuals, 0, len(flux)) * scale * scale[:, None]
 
     # The labels, and a little bare continuum, take up all that they can of each template.
-    free, tried = residuals[1 : len(best.model) + 1], residuals[len(best.model) + 1 :]
-    bounds = np.column_stack([outcome.problem.bounds, (0, _STRAY_LIGHT)])
-    one_sigma = outcome.one_sigma
-    inverse = inverse_curvature((free @ free.T).astype(float) / one_sigma, bounds) / one_sigma
-    novel = tried - (tried @ free.T @ inverse).astype(np.float32) @ free
-    power = np.einsum("ij,ij->i", novel, tried) + np.float32(1e-6 * one_sigma)
-    gain = novel / power[:, None]
-    amplitude = -gain @ residuals[0]
-    usual = np.full(len(gain), _LEAST_ERROR**2)
+    free, tried = slice(1, len(best.model) + 1), slice(len(best.model) + 1, None)
+    span, one_sigma = np.array([*outcome.problem.span, _STRAY_LIGHT]), outcome.one_sigma
+    inverse = inverse_curvature(products[free, free], one_sigma, span) / one_sigma
+    novel = np.eye(len(residuals))[tried]
+    novel[:, free] = -products[tried, free] @ inverse
+    overlaps = novel @ products
+    power = np.maximum(overlaps[:, tried].diagonal(), 0) + 1e-6 * one_sigma
+    amplitude, factors = -overlaps[:, 0] / power, novel * scale / power[:, None]
+
+    *others, carbon = range(len(power))
+    usual, every = np.full(len(power), _LEAST_ERROR**2), np.arange(len(residuals))
     # The calibrators can only lower a significance, so they are asked only where one is high.
     if correction is not None and (amplitude**2 > 4 * (usual + one_sigma / power)).any():
+        gain = combine(factors, residuals, every)
         usual += model_faults(gain, lines, best.state, correction).diagonal()
-
-    *others, carbon = range(len(gain))
-    others = [k for k in others if abs(templates.ln_teff[k] - best.state[LN_TEFF]) > 0.2]
-    significance = amplitude / np.sqrt(usual + one_sigma / power.clip(1e-30))
-    second = max(others, key=significance.__getitem__, default=None)
+    significance = (amplitude / np.sqrt(usual + one_sigma / power)).tolist()
+    unlike = [k for k in others if abs(templates.ln_teff[k] - best.state[LN_TEFF]) > 0.2]
+    # Carbon's bands spoil the whole fit, so its misfit is no measure of their error.
+    noise = combine(factors[carbon:], residuals, every)[0] ** 2 @ lines.noise_variance
     return Oddities(
         *double_lines(outcome, lines, residuals[0]),
-        second_light=np.nan if second is None else significance[second],
-        # Such bands spoil the whole fit, so its misfit is no measure of their error.
-        carbon_bands=amplitude[carbon]
-        / np.sqrt(usual[carbon] + gain[carbon] ** 2 @ lines.noise_variance),
+        second_light=max((significance[k] for k in unlike), default=np.nan),
+        carbon_bands=amplitude[carbon] / (usual[carbon] + noise) ** 0.5,
         carbon_depth=amplitude[carbon],
     )

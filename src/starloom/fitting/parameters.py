@@ -19,16 +19,15 @@ class Parameter:
     unit: str
     longest_step: float
     """The longest step that a linear model is trusted with."""
-    bounded_by: str
 
 
 PARAMETERS = (
-    Parameter("ln_teff", "ln K", 0.15, "the grid"),
-    Parameter("logg", "dex", 1.5, "the grid"),
-    Parameter("feh", "dex", 1.0, "the grid"),
-    Parameter("alpha", "dex", 0.5, "the grid"),
-    Parameter("shift", "lattice pixels", 1.0, "fit.max_velocity; 0 for a spectrum at rest"),
-    Parameter("broadening", "lattice pixels², added to the lines' variance", 3.0, "the cube"),
+    Parameter("ln_teff", "ln K", 0.15),
+    Parameter("logg", "dex", 1.5),
+    Parameter("feh", "dex", 1.0),
+    Parameter("alpha", "dex", 0.5),
+    Parameter("shift", "lattice pixels", 1.0),
+    Parameter("broadening", "lattice pixels², added to the lines' variance", 3.0),
 )
 LN_TEFF, LOGG, FEH, ALPHA, SHIFT, BROADENING = range(len(PARAMETERS))
 STELLAR = slice(LN_TEFF, SHIFT)

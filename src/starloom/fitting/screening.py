@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starloom.fitting.kernels.pixels import running_sums
+from starloom.fitting.kernels.defects import line_excess, noise_ratios
+from starloom.fitting.kernels.pixels import ratio, running_mean
 from starloom.fitting.lines import Lines
 from starloom.fitting.observation import Observation
 from starloom.fitting.parameters import SHIFTS
@@ -16,8 +17,6 @@ _NEIGHBOURHOOD_KMS = 6900
 """An outlier must stand out from the residuals within a window this wide."""
 _NOISE_FACTORS = 1.3, 4.0
 """Errors that are too small by a factor in this range are rescaled. Less is left alone."""
-_MEDIAN_SQUARE = 0.455
-"""Of a standard normal variable."""
 
 _H_ALPHA = 6564.6
 _EMISSION_LINES = np.array([
@@ -31,101 +30,87 @@ _LEAST_EMISSION = 0.055
 
 
 @dataclass(frozen=True)
+class Verdict:
+    observation: Observation
+    """With its errors mended, and without the bad pixels."""
+    noise_factor: float = 1.0
+    """By which the stated errors were multiplied."""
+    halpha: float = np.nan
+    """The equivalent width, in Å, of the flux above the model at Hα; NaN without data there."""
+    halpha_error: float = np.nan
+    emission: bool = False
+
+
+@dataclass(frozen=True)
 class Screened:
+    verdict: Verdict
     lines: Lines
-    """Weighed anew, without the bad pixels."""
+    """Of the pixels that it left."""
     residuals: Array
     """Of the model that judged them, weighted."""
-    noise_factor: float
-    """By which the stated errors were multiplied."""
-    halpha: float
-    """The equivalent width, in Å, of the flux above the model at Hα; NaN without data there."""
-    halpha_error: float
-    emission: bool
 
 
-def screen_afresh(
-    weights: Weights, observation: Observation, state: Array, flux: Array
-) -> Screened:
-    """As ``screen``, from the state alone, so that a catalogue's row is enough to repeat it."""
-    return screen(weights, weights.lines(observation, state, flux), state, flux)
+def screen(weights: Weights, observation: Observation, state: Array, flux: Array) -> Screened:
+    """Weigh and judge the data by the model ``flux`` at this state.
+
+    Nothing else of the fit goes in, so that a catalogue's row is enough to repeat it.
+    """
+    lines = weights.lines(observation, state, flux)
+    verdict = judge(lines, state, flux, weights.settings.outlier_sigma)
+    if verdict.observation is not observation:
+        lines = weights.lines(verdict.observation, state, flux)
+    return Screened(verdict, lines, lines.residuals(state, flux[None])[0])
 
 
-def screen(weights: Weights, lines: Lines, state: Array, flux: Array) -> Screened:
-    """Judge the data by the model ``flux`` at this state."""
-    observation, limit = lines.observation, weights.settings.outlier_sigma
+def judge(lines: Lines, state: Array, flux: Array, limit: float | None) -> Verdict:
+    """What the model ``flux`` shows of the data, where an outlier misses by ``limit`` σ."""
+    observation = lines.observation
     if limit is None:
-        lines = weights.lines(observation, state, flux)
-        return Screened(lines, lines.residuals(state, flux[None])[0], 1, np.nan, np.nan, False)
+        return Verdict(observation)
     model, continuum = lines.matched(flux)
-    excess = np.divide(observation.flux - model, continuum, 0 * model, where=continuum > 0)
+    excess = ratio(observation.flux - model, continuum, 0.0)
 
     factors = [_noise_factor(lines, excess, one.columns) for one in observation.exposures]
     if max(factors) > 1:
         scale = observation.per_column(np.array(factors, np.float32) ** -2)
         observation = replace(observation, ivar=observation.ivar * scale)
 
-    at_rest = observation.lattice.wavelength[observation.rest_pixels(state[SHIFTS])]
-    reach = (
-        _EMISSION_HALF_WIDTH_KMS + 2 * observation.lattice.pixel_speed * observation.sigma
-    ) / LIGHT_SPEED
-    core = np.flatnonzero(np.abs(at_rest / _H_ALPHA - 1) < reach)
-    halpha, error = _equivalent_width(observation, excess[core], continuum[core], core)
-    emission = bool(
-        halpha > _LEAST_EMISSION * len(core) * _pixel_at_halpha(observation)
-        and halpha > 4 * error * max(factors)
-    )
+    speed = observation.lattice.pixel_speed
+    at_rest = observation.from_lattice(observation.lattice.wavelength, state[SHIFTS]).astype("f4")
+    reach = (_EMISSION_HALF_WIDTH_KMS + 2 * speed * observation.sigma) / LIGHT_SPEED
+    core = np.abs(at_rest / _H_ALPHA - 1) < reach
+    # Spikes count towards Hα, since they may be the line.
+    columns, total, variance = line_excess(excess, continuum, observation.stated_ivar, core)
+    error = variance**0.5 * max(factors)
+    emission = total > _LEAST_EMISSION * columns and total > 4 * error
 
-    bad = _outliers(
-        lines, np.abs(excess) * np.sqrt(observation.weight(lines.model_variance)), limit
-    )
+    misses = np.abs(excess) * np.sqrt(observation.weight(lines.model_variance))
+    bad = _outliers(lines, misses, limit)
     if emission:
         bad |= (np.abs(at_rest / _EMISSION_LINES[:, None] - 1) < reach).any(axis=0)
-    lines = weights.lines(observation.without(bad), state, flux)
-    residuals = lines.residuals(state, flux[None])[0]
-    return Screened(lines, residuals, max(factors), halpha, error * max(factors), emission)
+    width = _H_ALPHA * speed / LIGHT_SPEED / len(observation.exposures)  # Å; a mean over exposures
+    return Verdict(observation.without(bad), max(factors), total * width, error * width, emission)
 
 
 def _noise_factor(lines: Lines, excess: Array, columns: slice) -> float:
-    """From second differences over two pixels, which resampling and broad faults barely touch."""
-    excess, used = excess[columns], lines.used[columns]
-    usable = used[2:-2] & used[:-4] & used[4:]
-    squares = (excess[2:-2] - (excess[:-4] + excess[4:]) / 2) ** 2 / (1.5 * _MEDIAN_SQUARE)
-    model = np.broadcast_to(lines.model_variance, lines.used.shape)[columns][2:-2]
-    ratios = ((squares - 2 * model) * lines.observation.normalised_ivar[columns][2:-2])[usable]
-    if len(ratios) < 100:
+    """By which the stated errors of these columns are too small."""
+    arrays = excess, lines.used, lines.model_variance, lines.observation.normalised_ivar
+    ratios = noise_ratios(*[values[columns] for values in arrays])
+    least, most = _NOISE_FACTORS
+    if len(ratios) < 100 or 2 * np.count_nonzero(ratios > least**2) < len(ratios):
         return 1.0
-    factor = max(float(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2]), 0) ** 0.5
-    return min(factor, _NOISE_FACTORS[1]) if factor > _NOISE_FACTORS[0] else 1.0
+    return min(float(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2]) ** 0.5, most)
 
 
-def _equivalent_width(
-    observation: Observation, excess: Array, continuum: Array, columns: Array
-) -> tuple[float, float]:
-    """Of the excess over these columns, and its error, in Å. Spikes count: they may be the line."""
-    ivar = observation.stated_ivar[columns] * continuum**2
-    measured = ivar > 0
-    if not len(columns) or measured.mean() < 0.8:
-        return np.nan, np.nan
-    pixel = _pixel_at_halpha(observation)
-    return pixel * float(excess[measured].sum()), pixel * float(np.sum(1 / ivar[measured])) ** 0.5
-
-
-def _pixel_at_halpha(observation: Observation) -> float:
-    """The Å that a column adds to an equivalent width, which is a mean over the exposures."""
-    return _H_ALPHA * observation.lattice.pixel_speed / LIGHT_SPEED / len(observation.exposures)
-
-
-def _outliers(lines: Lines, miss: Array, limit: float) -> Array:
+def _outliers(lines: Lines, misses: Array, limit: float) -> Array:
     """The columns that miss, in σ, by far more than others near them do; and those beside them."""
-    observation, used = lines.observation, lines.used.astype(np.float32)
-    total, count = running_sums(
-        np.stack([np.minimum(miss, 2 * limit), used], dtype=np.float32),
-        used,
-        observation.edges,
-        observation.windows_of(_NEIGHBOURHOOD_KMS),
-    )
-    bad = miss * used > limit * np.maximum(1.25 * total / np.maximum(count, 1), 1)
-    bad[1:] |= bad[:-1].copy()
-    bad[:-1] |= bad[1:].copy()
+    observation, used = lines.observation, lines.used
+    bad = (misses > limit) & used
+    if np.count_nonzero(bad):
+        windows = observation.windows_of(_NEIGHBOURHOOD_KMS)
+        capped = np.minimum(misses, 2 * limit)
+        usual = running_mean(capped, used.astype(np.float32), observation.edges, windows)[0]
+        bad &= misses > 1.25 * limit * usual
+        bad[1:] |= bad[:-1].copy()
+        bad[:-1] |= bad[1:].copy()
     return np.asarray(bad)

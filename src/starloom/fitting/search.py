@@ -1,11 +1,13 @@
 """The global search (Lazarz et al. 2022, §2.1): every model, and every whole-pixel velocity."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from starloom.fitting.correction import usual_alpha
+from starloom.fitting.kernels.algebra import weighted_gram
 from starloom.fitting.model import Model
 from starloom.fitting.observation import Observation
 from starloom.fitting.parameters import LN_TEFF, MAPPED, SHIFTS, make_state
@@ -21,54 +23,70 @@ _BALMER_PEAK = 9250
 """K; Balmer lines are as strong on one side as on the other (§3.6)."""
 
 
+class _Vectors(NamedTuple):
+    """The components of the models' flux / continuum − 1, for one exposure."""
+
+    plane: Array
+    """(component, pixel), contiguous."""
+    columns: slice
+    """The exposure's part of it."""
+
+    @property
+    def table(self) -> Array:
+        return self.plane[:, self.columns]
+
+
 class Search:
     def __init__(self, basis: Basis, every_model: bool) -> None:
         """Without ``every_model``, only enough are tried to start a descent in the right valley."""
         chosen = np.arange(len(basis.labels)) if every_model else _sparse(basis.labels)
-        self.basis, self.coefficients = basis, basis.search_coefficients[chosen]
+        self.basis, self.coefficients = basis, basis.search_coefficients[chosen].T.copy()
         self.points = to_points(basis.labels[chosen])
         self.teff, self.logg, self.feh, _ = basis.labels[chosen].T.copy()
         order = np.random.default_rng(0).permutation(len(self.points))
-        self.templates = self.coefficients[order[:_VELOCITY_TEMPLATES]]
+        self.templates = self.coefficients.take(order[:_VELOCITY_TEMPLATES], axis=1)
 
     def starts(self, observation: Observation, model: Model, emphasis: Array) -> Array:
         """States to start from: the best model, then the best of each rival family.
 
         ``emphasis`` multiplies the weight of each column.
         """
-        windows = np.minimum(self.basis.search_window, np.diff(observation.edges) // 2)
-        if (windows != observation.windows).any():
+        windows = np.minimum(self.basis.search_window, observation.lengths // 2)
+        if np.count_nonzero(windows != observation.windows):
             observation = replace(observation, windows=windows)
         weights = observation.weight(_MODEL_ERROR**2)
-        depths = (observation.flux / observation.continuum - 1).clip(-1, 1)
+        depths = np.minimum(np.maximum(observation.flux / observation.continuum - 1, -1), 1)
 
-        cost, shifts = np.zeros(len(self.points)), []
+        cost, shifts = np.zeros(len(self.points), np.float32), []
         limits = zip(observation.exposures, model.variances, model.bounds[1, SHIFTS], strict=True)
         for exposure, variance, fastest in limits:
-            vectors = self.vectors(observation, exposure.columns, variance**0.5)
+            vectors = self._vectors(observation, exposure.columns, variance**0.5)
             weight, depth = weights[exposure.columns], depths[exposure.columns]
             shifts.append(self._shift(vectors, weight, depth, int(fastest + 0.5)))
             if shifts[-1]:
                 weight, depth = np.roll(weight, -shifts[-1]), np.roll(depth, -shifts[-1])
             weight = weight * emphasis[exposure.columns]
-            cost += _cost(self.coefficients, vectors, weight, (weight * depth)[None])[:, 0]
-            cost += weight @ depth**2
+            cost += _power(self.coefficients, vectors, weight) + weight @ depth**2
+            cost -= 2 * (vectors.table @ (weight * depth)) @ self.coefficients
         states = make_state(self.points[self._families(cost)], np.array(shifts), np.zeros(1))
-        return states.clip(*model.bounds)
+        return np.minimum(np.maximum(states, model.bounds[0]), model.bounds[1])
 
-    def vectors(self, observation: Observation, columns: slice, sigma: float) -> Array:
-        """(component, column): of the models' flux / continuum − 1, at a width in pixels."""
+    def _vectors(self, observation: Observation, columns: slice, sigma: float) -> _Vectors:
+        """At a line width in pixels."""
         plane = self.basis.search_vectors[np.abs(self.basis.sigma - sigma).argmin()]
         pixels = observation.pixels[columns]
         if len(observation.segments) == len(observation.exposures):
-            return plane[:, pixels[0] : pixels[-1] + 1]
-        return plane.take(pixels, axis=1)
+            return _Vectors(plane, slice(pixels[0], pixels[-1] + 1))
+        return _Vectors(plane.take(pixels, axis=1), slice(0, len(pixels)))
 
-    def _shift(self, vectors: Array, weight: Array, depth: Array, reach: int) -> int:
+    def _shift(self, vectors: _Vectors, weight: Array, depth: Array, reach: int) -> int:
+        """The best whole-pixel shift of any of the velocity templates."""
         if not reach:
             return 0
         shifted = sliding_window_view(np.pad(weight * depth, reach), len(depth)).copy()
-        return int(_cost(self.templates, vectors, weight, shifted).min(axis=0).argmin()) - reach
+        overlaps = shifted @ vectors.table.T @ self.templates
+        costs = _power(self.templates, vectors, weight) - 2 * overlaps
+        return int(costs.min(axis=1).argmin()) - reach
 
     def _families(self, cost: Array) -> list[int]:
         """The best model, and the best of each family that can pass for it."""
@@ -101,8 +119,9 @@ def across_balmer_peak(state: Array, bounds: Array) -> list[Array]:
     return [other.clip(*bounds)] if 7500 < teff < 12_000 else []
 
 
-def _cost(templates: Array, vectors: Array, weight: Array, weighted_depths: Array) -> Array:
-    """χ² of each template against each line of data, less the data's own sum of squares."""
-    scaled = vectors * np.sqrt(weight)
-    own = np.einsum("ij,ij->i", templates @ (scaled @ scaled.T), templates)
-    return np.asarray(own[:, None] - templates @ (2 * (vectors @ weighted_depths.T)))
+def _power(templates: Array, vectors: _Vectors, weight: Array) -> Array:
+    """The weighted sum of squares of each of the templates, (component, template)."""
+    plane = vectors.plane
+    starts = np.arange(vectors.columns.start, plane.size, plane.shape[1])
+    mixed = weighted_gram(plane.ravel(), starts, weight) @ templates
+    return np.asarray(np.einsum("ij,ij->j", mixed, templates))

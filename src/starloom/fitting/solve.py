@@ -8,14 +8,14 @@ import numpy as np
 from starloom.fitting.balmer_jump import BalmerJump
 from starloom.fitting.continuum import Continuum, ContinuumTerm
 from starloom.fitting.descent import FINE, ROUGH, Problem, Solution
+from starloom.fitting.kernels.algebra import inverse_curvature
 from starloom.fitting.label_priors import prior_terms
 from starloom.fitting.lines import Lines
 from starloom.fitting.model import Model
 from starloom.fitting.parameters import BROADENINGS, LN_TEFF, SHIFT
 from starloom.fitting.rotation import is_detected
-from starloom.fitting.screening import screen
+from starloom.fitting.screening import judge
 from starloom.fitting.search import Search, across_balmer_peak
-from starloom.fitting.terms import inverse_curvature
 from starloom.fitting.weights import CorrectedWeights, PaperWeights, Weights
 
 _HOT = 7500
@@ -45,7 +45,7 @@ class Outcome:
 
     @cached_property
     def one_sigma(self) -> float:
-        return self.lines.one_sigma(self.best.state, self.best.model[0])
+        return self.lines.one_sigma(self.lines.residuals(self.best.state, self.best.model[:1])[0])
 
     def refined(self, problem: Problem, tolerance: float = FINE) -> "Outcome":
         """The minima of another χ², from these."""
@@ -105,7 +105,9 @@ def _rough_fit(model: Model, search: Search, weights: Weights) -> Outcome:
         if broadened.step(minima[0])[1] > gain * minima[0].chi2.value:
             problem, minima = broadened, broadened.minima(minima, ROUGH)
 
-    lines = screen(weights, lines, minima[0].state, minima[0].model[0]).lines
+    state, flux = minima[0].state, minima[0].model[0]
+    verdict = judge(lines, state, flux, weights.settings.outlier_sigma)
+    lines = weights.lines(verdict.observation, state, flux)
     outcome = Outcome(model, lines, replace(problem, terms=(lines,)), minima)
     return outcome if gain is None else _with_rotation(outcome)
 
@@ -118,7 +120,7 @@ def _with_rotation(gaussian: Outcome) -> Outcome:
         return gaussian
     best = problem.at(gaussian.best)
     one_sigma = gaussian.one_sigma
-    variances = inverse_curvature(best.chi2.normal_matrix / one_sigma, problem.bounds).diagonal()
+    variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()
     if not is_detected(model, broadenings, variances[BROADENINGS]):
         return gaussian
     model = Model(model.grid, model.observation, model.max_velocity, rotating=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from starloom.fitting.kernels.pixels import gram
+from starloom.fitting.kernels.algebra import gram
 from starloom.fitting.parameters import places
 from starloom.schema import Array
 
@@ -61,10 +61,3 @@ def squared(residuals: Array, exposures: Sequence[slice], size: int) -> Array:
         own = np.r_[0, places(exposure) + 1]
         matrix[np.ix_(own, own)] += gram(residuals, columns.start, columns.stop)
     return matrix
-
-
-def inverse_curvature(normal_matrix: Array, bounds: Array) -> Array:
-    """The inverse of a normal matrix. No variance exceeds the square of its bounds' range."""
-    span = bounds[1] - bounds[0]
-    scale = span[:, None] * span
-    return np.linalg.inv(normal_matrix * scale + np.eye(len(span))) * scale

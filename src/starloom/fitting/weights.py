@@ -47,12 +47,13 @@ class CorrectedWeights:
         return np.ones_like(observation.flux)
 
     def lines(self, observation: Observation, state: Array, flux: Array) -> Lines:
-        variance = self.correction.variance_at(float(np.exp(state[LN_TEFF])))
+        shifts = state[SHIFTS]
+        variance = observation.from_lattice(self.correction.variance_at(state[LN_TEFF]), shifts)
         # The model's errors are the same in every exposure, so they must not average out.
-        variance = variance[observation.rest_pixels(state[SHIFTS])] * len(observation.exposures)
-        weight = observation.weight(variance) * ~self.correction.masked[observation.pixels]
+        variance *= len(observation.exposures)
+        weight = observation.weight(variance) * ~observation.from_lattice(self.correction.masked)
         if wings_are_lost(observation):
-            at_rest = observation.lattice.wavelength[observation.rest_pixels(state[SHIFTS])]
+            at_rest = observation.from_lattice(observation.lattice.wavelength, shifts)
             weight *= (np.abs(at_rest / _BALMER[:, None] - 1) > _WING_KMS / LIGHT_SPEED).all(axis=0)
         slope = tilt(observation, flux, self.settings.continuum.order)
         smoothing = weight * slope / observation.continuum
@@ -73,12 +74,12 @@ class PaperWeights:
 
     def lines(self, observation: Observation, state: Array, flux: Array) -> Lines:
         weight = observation.normalised_ivar * self.emphasis(observation)
-        ivar = observation.ivar
+        ivar, variance = observation.ivar, np.full_like(weight, _UNCORRECTED_VARIANCE)
         if observation.calibrated:
-            return Lines(observation, 1, ivar, weight, observation.windows, _UNCORRECTED_VARIANCE)
+            return Lines(observation, 1, ivar, weight, observation.windows, variance)
         slope = tilt(observation, flux, self.settings.continuum.order)
         windows = _line_windows(observation, self.settings)
-        return Lines(observation, slope, ivar * slope, weight, windows, _UNCORRECTED_VARIANCE)
+        return Lines(observation, slope, ivar * slope, weight, windows, variance)
 
 
 def wings_are_lost(observation: Observation) -> bool:
@@ -86,7 +87,7 @@ def wings_are_lost(observation: Observation) -> bool:
 
     They do if it was normalised, and if each of its short orders has a continuum of its own.
     """
-    speed, lengths = observation.lattice.pixel_speed, np.diff(observation.edges)
+    speed, lengths = observation.lattice.pixel_speed, observation.lengths
     if len(lengths) > 3 * len(observation.exposures) and np.median(lengths) * speed < _ORDER_KMS:
         return True
     return _is_normalised(observation) and bool(observation.sigma.mean() * speed < _ECHELLE_KMS)
@@ -100,4 +101,4 @@ def _line_windows(observation: Observation, settings: Fit) -> Array:
     continuum = settings.continuum
     normalised = _is_normalised(observation)
     speed = continuum.normalised_window_kms if normalised else continuum.line_window_kms
-    return np.minimum(observation.lattice.pixels_in(speed), np.diff(observation.edges) // 2)
+    return np.minimum(observation.lattice.pixels_in(speed), observation.lengths // 2)

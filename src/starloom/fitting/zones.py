@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starloom.fitting.kernels import spline, synthesis
+from starloom.fitting.band import Band
+from starloom.fitting.kernels.algebra import combine
+from starloom.fitting.kernels.spline import stencil
 from starloom.fitting.parameters import LN_TEFF
 from starloom.grid.basis import Basis
 from starloom.grid.interpolation import Nodes
@@ -19,29 +21,6 @@ _OVERLAP = 0.04
 _SAMPLES = 600
 _TOLERANCE = 6e-4
 """The rms in ln flux that a zone may lose, for 95% of its models; a fifth of the basis's own."""
-
-
-class Band:
-    """Vectors on a range of lattice pixels. Each plane of line width is made when first needed."""
-
-    def __init__(self, shape: tuple[int, ...], first: int, make: Callable[[int], Array]) -> None:
-        """``shape`` is (plane, component, pixel), and ``make`` gives one plane."""
-        self._vectors, self._make = np.empty(shape, np.float32), make
-        self._missing = set(range(shape[0]))
-        self.rank, self.pixels = shape[1], (first, first + shape[2])
-
-    def add_to(
-        self, out: Array, coefficients: Array, below: Array, fraction: Array, first: int
-    ) -> None:
-        """As ``kernels.synthesis.expand``."""
-        if first >= self.pixels[1] or first + out.shape[1] <= self.pixels[0]:
-            return
-        planes = below.tolist()
-        for plane in self._missing.intersection(range(min(planes), max(planes) + 2)):
-            self._vectors[plane] = self._make(plane)
-            self._missing.remove(plane)
-        mix = np.ascontiguousarray(coefficients)
-        synthesis.expand(out, mix, self._vectors, below, fraction, first, self.pixels)
 
 
 @dataclass(frozen=True)
@@ -60,9 +39,7 @@ class Zones:
         self.basis = basis
         self.knots, self.sizes = layout(basis.nodes)
         table = basis.spline.reshape(-1, basis.spline.shape[-1])
-        self.whole = Zone(
-            -np.inf, np.inf, table, Band(basis.vectors.shape, 0, basis.vectors.__getitem__)
-        )
+        self.whole = Zone(-np.inf, np.inf, table, self._band(table, basis.vectors.__getitem__))
         self._made: dict[int, Zone] = {}
 
     def at(self, ln_teff: float) -> Zone:
@@ -72,6 +49,18 @@ class Zones:
             self._made[index] = self._reduced(low - _OVERLAP, high + _OVERLAP)
         return self._made[index]
 
+    def coefficients(self, points: Array) -> Array:
+        """(point, component): of the whole basis, at points in the spline's coordinates."""
+        out = np.empty((len(points), self.whole.spline.shape[1]), np.float32)
+        for row, point in zip(out, np.ascontiguousarray(points), strict=True):
+            nodes, factors = stencil(self.knots, self.sizes, point)
+            row[:] = combine(factors[:1], self.whole.spline, nodes)[0]
+        return out
+
+    def _band(self, table: Array, make: Callable[[int], Array]) -> Band:
+        pixels = range(self.basis.lattice.size)
+        return Band(len(self.basis.sigma), table.shape[1], pixels, make)
+
     def _reduced(self, low: float, high: float) -> Zone:
         """The principal components of models drawn from the zone, by their effect on ln flux."""
         basis, box = self.basis, self.basis.nodes.bounds.copy()
@@ -80,7 +69,7 @@ class Zones:
         points = points[np.argsort(basis.nodes.hole_share(points) > 0.5, kind="stable")][
             : _SAMPLES // 2
         ]
-        samples = spline.interpolate(self.whole.spline, self.knots, self.sizes, points, False)
+        samples = self.coefficients(points)
 
         sharp = basis.vectors[len(basis.sigma) // 8].astype(float)
         metric = sharp @ sharp.T / max(basis.covered.sum(), 1)
@@ -89,13 +78,12 @@ class Zones:
         lost = np.sqrt(np.cumsum((mix**2 * power)[:, ::-1], axis=1)[:, ::-1])
         # Models that were not drawn lose more than those that were, hence the half.
         rank = max(int((np.quantile(lost, 0.95, axis=0) > _TOLERANCE / 2).sum()), 1)
-        if rank > 0.8 * self.whole.band.rank:
+        if rank > 0.8 * self.whole.spline.shape[1]:
             return self.whole
         directions = (mix[:, :rank] / np.sqrt(power[:rank])).T @ samples
         table = (self.whole.spline @ (metric @ directions.T)).astype(np.float32)
         rotation = directions.astype(np.float32)
-        shape = len(basis.sigma), rank, basis.lattice.size
-        return Zone(low, high, table, Band(shape, 0, lambda plane: rotation @ basis.vectors[plane]))
+        return Zone(low, high, table, self._band(table, lambda k: rotation @ basis.vectors[k]))
 
 
 def layout(nodes: Nodes) -> tuple[Array, Array]:

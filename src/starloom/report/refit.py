@@ -79,10 +79,10 @@ def refit(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> R
     dust = Continuum(observation, fitter.basis.extinction, fitter.settings.continuum)
     curve = fitter.basis.extinction[observation.pixels]
     dimming = (np.log(unreddened) - dust.ln_flux) / LN_PER_MAG
-    dimming -= dust.segment_means(dimming - row["av"] * curve).repeat(np.diff(observation.edges))
+    dimming -= dust.segment_means(dimming - row["av"] * curve).repeat(observation.lengths)
 
     own = observation.exposures[0].columns
-    segment = np.arange(len(observation.segments)).repeat(np.diff(observation.edges))
+    segment = np.arange(len(observation.segments)).repeat(observation.lengths)
     return Refit(
         wavelength=observation.wavelength[own],
         segment=segment[own],

@@ -26,3 +26,15 @@ def test_orthonormal_polynomials_give_numpys_least_squares(seed, order):
     terms = pixels.orthonormal_polynomials(x, weight, order)
     expected = np.polynomial.Legendre.fit(x, y, order, w=weight**0.5)(x)
     np.testing.assert_allclose(terms @ (weight * y) @ terms, expected, atol=1e-8)
+
+
+@given(seeds, st.integers(1, 700), st.integers(2, 400))
+def test_the_running_mean_is_that_of_each_segment_and_0_without_weight(seed, size, window):
+    values, weight = np.random.default_rng(seed).random((2, size), np.float32)
+    weight[size // 2 :] = 0
+    parts = np.split(np.array([values * weight, weight]), [size // 3], axis=1)
+    total, count = np.hstack([running_sum(part, window) for part in parts if part.size])
+    found = pixels.running_mean(
+        values, weight, np.array([0, size // 3, size]), np.array([window] * 2)
+    )
+    np.testing.assert_allclose(found, [total / count.clip(1e-9), count], rtol=1e-4, atol=1e-6)

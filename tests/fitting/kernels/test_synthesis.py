@@ -2,24 +2,27 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from starloom.fitting.band import Band, Widths
 from starloom.fitting.kernels import synthesis
-from starloom.fitting.kernels.synthesis import TAPS
+from starloom.fitting.kernels.synthesis import BLOCK, TAPS
 
 seeds = st.integers(0, 2**32 - 1)
 
 
-@given(seeds, st.integers(1, 20), st.integers(1, 1200))
-def test_expand_is_a_matrix_product_at_each_pixels_width(seed, components, size):
+@given(seeds, st.integers(1, 20), st.integers(1, 12), st.integers(0, 200), st.integers(-2, 6))
+def test_a_band_is_a_matrix_product_at_each_pixels_width(seed, rank, lines, first, first_block):
     rng = np.random.default_rng(seed)
-    planes, first = np.array([1.0, 1.5, 2.5, 4.0]), 7
-    slope = rng.normal(size=(components, first + size))
-    vectors = (planes[:, None, None] * slope).astype("f4")  # linear in σ, so any plane is exact
+    planes, pixels, size = np.array([1.0, 1.5, 2.5, 4.0]), range(first, first + 150), 4 * BLOCK
+    slope = rng.normal(size=(rank, len(pixels)))
+    band = Band(len(planes), rank, pixels, lambda k: planes[k] * slope)  # any plane is exact
     sigma = np.linspace(*rng.uniform(1, 4, 2), size, dtype="f4")
-    mix, out = rng.normal(size=(3, components)).astype("f4"), np.zeros((3, size), "f4")
-    synthesis.expand(
-        out, mix, vectors, *synthesis.choose_planes(sigma, planes), first, (0, first + size)
-    )
-    np.testing.assert_allclose(out, mix @ slope[:, first:] * sigma, atol=1e-4)
+    places = synthesis.choose_planes(sigma**2 - 0.5, np.ones_like(sigma), 0.5, planes)
+    mix, out = rng.normal(size=(lines, rank)).astype("f4"), np.zeros((lines, size), "f4")
+    band.add_to(out, mix, Widths(first_block, *places))
+    everywhere = np.zeros((lines, 12 * BLOCK))
+    everywhere[:, 2 * BLOCK + first :][:, : len(pixels)] = mix @ slope
+    expected = everywhere[:, (2 + first_block) * BLOCK :][:, :size] * sigma
+    np.testing.assert_allclose(out, expected, atol=3e-4 * np.abs(mix @ slope).max() * 4)
 
 
 def line(x, variance=1.5):

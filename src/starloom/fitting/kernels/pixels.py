@@ -17,7 +17,8 @@ def running_sums(spectra: Array, weight: Array, edges: Array, windows: Array) ->
     for segment in range(len(windows)):
         start, stop = edges[segment], edges[segment + 1]
         half, size = windows[segment] // 2, stop - start
-        totals, weights = np.zeros((4, size + 2 * half + 1)), weight[start:stop]
+        totals, weights = np.empty((4, size + 2 * half + 1)), weight[start:stop]
+        totals[:, : half + 1] = 0
         a, b, c, d = (
             totals[0, half + 1 :],
             totals[1, half + 1 :],
@@ -55,6 +56,39 @@ def running_sums(spectra: Array, weight: Array, edges: Array, windows: Array) ->
 
 
 @kernel
+def running_mean(values: Array, weight: Array, edges: Array, windows: Array) -> tuple[Array, Array]:
+    """The weighted running mean within each segment, or 0 without weight; and the weights' sums."""
+    mean, weight_sum = np.empty_like(values), np.empty_like(values)
+    for segment in range(len(windows)):
+        start, stop = edges[segment], edges[segment + 1]
+        half, size = windows[segment] // 2, stop - start
+        totals, own, weights = np.empty((2, size + 2 * half + 1)), values[start:], weight[start:]
+        a, b, first, second = totals[0, half + 1 :], totals[1, half + 1 :], 0.0, 0.0
+        for i in range(size):
+            a[i] = first = first + own[i] * weights[i]
+            b[i] = second = second + weights[i]
+        for i in range(half):
+            a[size + i], b[size + i] = first, second
+        for i in range(half + 1):
+            totals[0, i] = totals[1, i] = 0
+        a, b, means, sums = a[half:], b[half:], mean[start:], weight_sum[start:]
+        for i in range(size):
+            means[i], sums[i] = a[i] - totals[0, i], b[i] - totals[1, i]
+        for i in range(size):
+            means[i] = means[i] / sums[i] if sums[i] > 0 else 0
+    return mean, weight_sum
+
+
+@kernel
+def ratio(above: Array, below: Array, otherwise: float) -> Array:
+    """``above / below``, or ``otherwise`` where ``below`` is not positive."""
+    out = np.empty_like(above)
+    for i in range(len(out)):
+        out[i] = above[i] / below[i] if below[i] > 0 else np.float32(otherwise)
+    return out
+
+
+@kernel
 def line_residuals(
     model: Array, sums: Array, weight_sum: Array, data: Array, sqrt_weight: Array
 ) -> Array:
@@ -76,19 +110,6 @@ def line_residuals(
 
 
 @kernel
-def gram(vectors: Array, start: int, stop: int) -> Array:
-    """The dot product of every pair of vectors, over a range of their columns."""
-    out = np.empty((len(vectors), len(vectors)))
-    for a in range(len(vectors)):
-        for b in range(a + 1):
-            first, second, total = vectors[a, start:stop], vectors[b, start:stop], np.float32(0)
-            for i in range(len(first)):
-                total += first[i] * second[i]
-            out[a, b] = out[b, a] = total
-    return out
-
-
-@kernel
 def orthonormal_polynomials(x: Array, weight: Array, order: int) -> Array:
     """(degree, point): polynomials that are orthonormal under ``weight``, by their recurrence."""
     out = np.empty((order + 1, len(x)))
@@ -105,32 +126,4 @@ def orthonormal_polynomials(x: Array, weight: Array, order: int) -> Array:
         norm = square**0.5
         for i in range(len(x)):
             new[i] /= norm
-    return out
-
-
-@kernel
-def correlation(
-    template: Array, data: Array, sqrt_weight: Array, reach: int
-) -> tuple[Array, Array]:
-    """The weighted template, shifted by −reach to reach pixels: its products with the weighted
-    data, (shift,), and with itself, (shift, shift)."""
-    size = len(template)
-    shifted = np.zeros((2 * reach + 1, size), np.float32)
-    for line in range(len(shifted)):
-        start, stop = max(line - reach, 0), min(size + line - reach, size)
-        if stop > start:
-            source = template[start - line + reach : stop - line + reach]
-            target, weights = shifted[line, start:stop], sqrt_weight[start:stop]
-            for i in range(stop - start):
-                target[i] = source[i] * weights[i]
-    return shifted @ data, shifted @ shifted.T
-
-
-@kernel
-def scatter_add(values: Array, places: Array, size: int) -> Array:
-    """out[:, places[i]] += values[:, i], starting from ``size`` columns of zeros."""
-    out = np.zeros((len(values), size), np.float32)
-    for line in range(len(values)):
-        for i in range(len(places)):
-            out[line, np.uint64(places[i])] += values[line, i]
     return out

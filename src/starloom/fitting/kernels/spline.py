@@ -33,38 +33,34 @@ def find_span(knots: Array, sizes: Array, axis: int, x: float, span: int) -> int
 
 
 @kernel
-def interpolate(spline: Array, knots: Array, sizes: Array, points: Array, slopes: bool) -> Array:
-    """Coefficients at each point; with ``slopes``, each is followed by its four derivatives."""
-    each = 5 if slopes else 1
-    out = np.zeros((len(points) * each, spline.shape[1]), np.float32)
-    weights, rates = np.zeros((4, 4)), np.zeros((4, 4))
-    first, factors = np.zeros(4, np.int64), np.zeros(5, np.float32)
-    for p in range(len(points)):
-        for axis in range(4):
-            degree, x = sizes[1, axis], points[p, axis]
-            span = find_span(knots, sizes, axis, x, degree)
-            first[axis], weights[axis, 0] = span - degree, 1.0
-            for step in range(1, degree + 1):
-                carry = 0.0
-                for i in range(step):
-                    width = knots[axis, span + i + 1] - knots[axis, span + i + 1 - step]
-                    rate = step * weights[axis, i] / width
-                    rates[axis, i], carry = carry - rate, rate
-                rates[axis, step] = carry
-                raise_degree(knots, axis, span, x, step, weights)
-        for i in range(sizes[1, 0] + 1):
-            for j in range(sizes[1, 1] + 1):
-                for k in range(sizes[1, 2] + 1):
-                    start = ((first[0] + i) * sizes[0, 1] + first[1] + j) * sizes[0, 2]
-                    start = (start + first[2] + k) * sizes[0, 3] + first[3]
-                    for m in range(sizes[1, 3] + 1):
-                        a, b, c, d = weights[0, i], weights[1, j], weights[2, k], weights[3, m]
-                        factors[0] = a * b * c * d
-                        factors[1], factors[2] = rates[0, i] * b * c * d, a * rates[1, j] * c * d
-                        factors[3], factors[4] = a * b * rates[2, k] * d, a * b * c * rates[3, m]
-                        node = np.uint64(start + m)
-                        for line in range(each):
-                            factor, target = factors[line], np.uint64(p * each + line)
-                            for component in range(spline.shape[1]):
-                                out[target, component] += factor * spline[node, component]
-    return out
+def stencil(knots: Array, sizes: Array, point: Array) -> tuple[Array, Array]:
+    """The nodes that bear on a point, and (5, node): their weights, then those of its 4 slopes."""
+    weights, rates, first = np.empty((4, 4)), np.empty((4, 4)), np.empty(4, np.int64)
+    count = 1
+    for axis in range(4):
+        degree, x = sizes[1, axis], point[axis]
+        span = find_span(knots, sizes, axis, x, degree)
+        first[axis], weights[axis, 0], rates[axis, 0] = span - degree, 1.0, 0.0
+        count *= degree + 1
+        for step in range(1, degree + 1):
+            carry = 0.0
+            for i in range(step):
+                width = knots[axis, span + i + 1] - knots[axis, span + i + 1 - step]
+                rate = step * weights[axis, i] / width
+                rates[axis, i], carry = carry - rate, rate
+            rates[axis, step] = carry
+            raise_degree(knots, axis, span, x, step, weights)
+
+    nodes, factors, n = np.empty(count, np.int64), np.empty((5, count)), 0
+    for i in range(sizes[1, 0] + 1):
+        for j in range(sizes[1, 1] + 1):
+            for k in range(sizes[1, 2] + 1):
+                start = ((first[0] + i) * sizes[0, 1] + first[1] + j) * sizes[0, 2]
+                start = (start + first[2] + k) * sizes[0, 3] + first[3]
+                for m in range(sizes[1, 3] + 1):
+                    a, b, c, d = weights[0, i], weights[1, j], weights[2, k], weights[3, m]
+                    nodes[n], factors[0, n] = start + m, a * b * c * d
+                    factors[1, n], factors[2, n] = rates[0, i] * b * c * d, a * rates[1, j] * c * d
+                    factors[3, n], factors[4, n] = a * b * rates[2, k] * d, a * b * c * rates[3, m]
+                    n += 1
+    return nodes, factors

@@ -10,74 +10,115 @@ LIMB_DARKENING = 0.6
 ROTATION_VARIANCE = (15 - 7 * LIMB_DARKENING) / (60 - 20 * LIMB_DARKENING)
 """The variance of the rotation profile, over (v sin i)²."""
 BLOCK = 64
-"""Pixels that fraction a pair of the cube's planes."""
+"""Lattice pixels that are made together, from one pair of the cube's planes."""
+GROUP = 4
+"""Components that are added in one pass over a block."""
 TAPS = 6
 """Pixels on each side that a sub-pixel shift draws on."""
-_TILE = 8
+_LINES = 5
+"""Spectra that are made in one pass: a model, and its slope with each label."""
 
 
 @kernel
-def choose_planes(sigma: Array, planes: Array) -> tuple[Array, Array]:
-    """For each block, the plane below its widths; for each pixel, its fraction of the next."""
-    below = np.empty((len(sigma) + BLOCK - 1) // BLOCK, np.int64)
-    fraction = np.empty(len(sigma), np.float32)
-    least, most = np.float32(planes[0]), np.float32(planes[-1])
+def choose_planes(
+    variance: Array, pattern: Array, broadening: float, planes: Array
+) -> tuple[Array, Array, int, int]:
+    """Where line widths of √(variance + broadening × pattern) lie among the cube's ``planes``.
+
+    Returns the plane below each block, each pixel's fraction of the way to the next plane, and the
+    first and the last plane that are needed.
+    """
+    below, fraction = np.empty(len(variance) // BLOCK, np.int64), np.empty_like(variance)
+    least, most, extra = np.float32(planes[0]), np.float32(planes[-1]), np.float32(broadening)
+    for i in range(len(variance)):
+        fraction[i] = np.sqrt(abs(variance[i] + extra * pattern[i]))
+    first, last = len(planes), 0
     for block in range(len(below)):
-        widths, out = sigma[block * BLOCK : (block + 1) * BLOCK], fraction[block * BLOCK :]
-        mean, plane = widths.sum() / len(widths), 0
-        while plane < len(planes) - 2 and mean > planes[plane + 1]:
+        widths, total, plane = fraction[block * BLOCK :], np.float32(0), 0
+        for i in range(BLOCK):
+            total += widths[i]
+        while plane < len(planes) - 2 and total / BLOCK > planes[plane + 1]:
             plane += 1
-        below[block] = plane
+        below[block], first, last = plane, min(first, plane), max(last, plane + 1)
         base, scale = np.float32(planes[plane]), np.float32(1 / (planes[plane + 1] - planes[plane]))
-        for i in range(len(widths)):
-            out[i] = (min(max(widths[i], least), most) - base) * scale
-    return below, fraction
+        for i in range(BLOCK):
+            widths[i] = (min(max(widths[i], least), most) - base) * scale
+    return below, fraction, first, last
 
 
 @kernel
 def expand(
     out: Array,
     coefficients: Array,
-    vectors: Array,
+    steps: Array,
+    unit: Array,
     below: Array,
     fraction: Array,
-    first: int,
-    span: tuple[int, int],
+    offset: int,
 ) -> None:
     """Add coefficients · vectors to ``out``, at each pixel's own width.
 
-    Column 0 of ``out`` is lattice pixel ``first``, and ``vectors`` has only the lattice pixels in
-    the range ``span``. Pixels go in runs that stay in the fastest cache, and components eight at
-    a time, so that each load serves several products.
+    The vectors are int16 ``steps``, (plane, block, component × BLOCK), times their ``unit``,
+    (plane, component). Block 0 of ``out`` is their block ``offset``. All loops over pixels have a
+    fixed length and fixed strides, without which the compiler would not vectorise them.
     """
-    count, size = coefficients.shape[1], min(out.shape[1], span[1] - first)
-    tile, mix = np.zeros((_TILE, 8 * BLOCK), np.float32), np.zeros(_TILE, np.float32)
-    start = max(span[0] - first, 0)
-    while start < size:
-        plane, stop = below[start // BLOCK], (start // BLOCK + 1) * BLOCK
-        while stop < min(size, start + 7 * BLOCK + 1) and below[stop // BLOCK] == plane:
-            stop += BLOCK
-        length, at, pixel = (
-            np.uint64(min(stop, size) - start),
-            np.uint64(start),
-            np.uint64(first + start - span[0]),
-        )
-        for group in range(0, count, _TILE):
-            used = min(_TILE, count - group)
-            for k in range(used):
-                for i in range(length):
-                    low = vectors[plane, group + k, pixel + i]
-                    high = vectors[plane + 1, group + k, pixel + i]
-                    tile[k, i] = low + fraction[at + i] * (high - low)
-            for row in range(len(out)):
-                for k in range(_TILE):
-                    mix[k] = coefficients[row, group + k] if k < used else 0
-                a, b, c, d, e, f, g, h = mix
-                for i in range(length):
-                    out[row, at + i] += (
-                        a * tile[0, i] + b * tile[1, i] + c * tile[2, i] + d * tile[3, i]
-                    ) + (e * tile[4, i] + f * tile[5, i] + g * tile[6, i] + h * tile[7, i])
-        start = stop
+    rank, zero = unit.shape[1], np.float32(0)
+    mix, growth = np.empty((_LINES, rank), np.float32), np.empty(rank, np.float32)
+    total = np.empty(_LINES * BLOCK, np.float32)
+    for top in range(0, len(out), _LINES):
+        lines, plane = min(_LINES, len(out) - top), -1
+        for block in range(max(-offset, 0), min(len(below), steps.shape[1] - offset)):
+            if below[block] != plane:
+                plane = below[block]
+                for k in range(rank):
+                    growth[k] = unit[plane + 1, k] / unit[plane, k]
+                    for line in range(_LINES):
+                        given = line < lines and k < coefficients.shape[1]
+                        mix[line, k] = coefficients[top + line, k] * unit[plane, k] if given else 0
+            lower, upper = steps[plane, block + offset], steps[plane + 1, block + offset]
+            share = fraction[block * BLOCK :]
+            for i in range(_LINES * BLOCK):
+                total[i] = 0
+            for group in range(0, rank, GROUP):
+                start = np.uint64(group * BLOCK)
+                for i in range(BLOCK):
+                    a = b = c = d = e = zero
+                    for member in range(GROUP):
+                        k, at = np.uint64(group + member), start + np.uint64(member * BLOCK + i)
+                        low = np.float32(lower[at])
+                        value = low + share[i] * (growth[k] * np.float32(upper[at]) - low)
+                        a, b, c = (
+                            a + value * mix[0, k],
+                            b + value * mix[1, k],
+                            c + value * mix[2, k],
+                        )
+                        d, e = d + value * mix[3, k], e + value * mix[4, k]
+                    total[i] += a
+                    total[BLOCK + i] += b
+                    total[2 * BLOCK + i] += c
+                    total[3 * BLOCK + i] += d
+                    total[4 * BLOCK + i] += e
+            for line in range(lines):
+                target, source = out[top + line, block * BLOCK :], total[line * BLOCK :]
+                for i in range(BLOCK):
+                    target[i] += source[i]
+
+
+@kernel
+def finish(spectra: Array, start: int, stop: int) -> None:
+    """Turn the slopes of ln flux into those of the flux, which is the first line.
+
+    Columns outside ``start`` to ``stop`` lie off the lattice, and get the nearest one's value.
+    """
+    flux = spectra[0]
+    for line in range(len(spectra)):
+        values = spectra[line]
+        for i in range(len(flux) if line else 0):
+            values[i] *= flux[i]
+        for i in range(start):
+            values[i] = values[start]
+        for i in range(stop, len(flux)):
+            values[i] = values[stop - 1]
 
 
 @kernel

@@ -9,29 +9,36 @@ from starloom.schema import Array
 _BLOCKS = 120
 """A segment is summed in about this many blocks."""
 _ROUNDS = 3
+_FLOOR = np.float32(0.1**2)
+"""Pixels above S/N 10 weigh alike."""
 
 
 @kernel
-def ln_tilt(data: Array, model: Array, continuum: Array, weight: Array, degree: int) -> Array:
+def ln_tilt(data: Array, model: Array, continuum: Array, ivar: Array, degree: int) -> Array:
     """The polynomial p for which model × exp(p) best meets one segment's data, at each pixel.
 
-    ``weight`` is that of data / continuum. Noisy data may be negative, so they are never put under
+    ``ivar`` is that of data / continuum. Noisy data may be negative, so they are never put under
     a logarithm: p starts from the continuum, and takes Gauss–Newton steps.
     """
-    size = len(data)
+    size, one = len(data), np.float32(1)
+    weight, scaled = np.empty(size, np.float32), np.empty(size, np.float32)
+    for i in range(size):
+        weight[i] = ivar[i] / (one + ivar[i] * _FLOOR)
+        scaled[i] = weight[i] / continuum[i]
     width = size // _BLOCKS + 1
     place, total = np.empty(_BLOCKS + 1), np.empty(_BLOCKS + 1)
     observed, expected = np.empty(_BLOCKS + 1), np.empty(_BLOCKS + 1)
     count = 0
     for start in range(0, size, width):
-        weights = centre = of_data = of_model = 0.0
-        for i in range(start, min(start + width, size)):
-            weights += weight[i]
-            centre += weight[i] * i
-            of_data += weight[i] * data[i] / continuum[i]
-            of_model += weight[i] * model[i] / continuum[i]
+        weights = centre = of_data = of_model = np.float32(0)
+        for step in range(min(width, size - start)):
+            at = np.uint64(start + step)
+            weights += weight[at]
+            centre += weight[at] * np.float32(step)
+            of_data += scaled[at] * data[at]
+            of_model += scaled[at] * model[at]
         if weights > 0:
-            place[count], total[count] = centre / weights, weights
+            place[count], total[count] = start + centre / weights, weights
             observed[count], expected[count] = of_data / weights, of_model / weights
             count += 1
     out = np.zeros(size, np.float32)
@@ -53,12 +60,14 @@ def ln_tilt(data: Array, model: Array, continuum: Array, weight: Array, degree: 
                 fitted[k] += amplitude * term[k]
 
     # Straight lines join the blocks, and run on for one block past the ends.
-    k = 0
-    for i in range(size):
-        while k < count - 2 and i > place[k + 1]:
-            k += 1
-        x = min(max(i, place[0] - width), place[count - 1] + width)
-        out[i] = fitted[k] + (x - place[k]) * (fitted[k + 1] - fitted[k]) / (
-            place[k + 1] - place[k]
+    lowest, highest = np.float32(place[0] - width), np.float32(place[count - 1] + width)
+    for k in range(count - 1):
+        start, stop = (
+            int(place[k]) + 1 if k else 0,
+            int(place[k + 1]) + 1 if k < count - 2 else size,
         )
+        slope = np.float32((fitted[k + 1] - fitted[k]) / (place[k + 1] - place[k]))
+        level, origin, target = np.float32(fitted[k]), np.float32(place[k]), out[start:stop]
+        for i in range(len(target)):
+            target[i] = level + slope * (min(max(np.float32(start + i), lowest), highest) - origin)
     return out
