@@ -557,6 +557,7 @@ stages:
       - ${code}/statistics.py
       - ${code}/store/__init__.py
       - ${code}/store/cache.py
+      - ${code}/store/frames.py
       - ${code}/store/migration.py
       - ${code}/store/sources.py
       - ${code}/store/verified.py
@@ -609,6 +610,7 @@ stages:
     - ${code}/schema/spectra.py
     - ${code}/spectra/__init__.py
     - ${code}/spectra/inputs.py
+    - ${code}/spectra/miles.py
     - ${code}/spectra/roles.py
     - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
@@ -628,11 +630,14 @@ stages:
     - ${code}/ssf/source.py
     - ${code}/ssf/stars.py
     - ${code}/ssf/submodel.py
-    - ${code}/ssf/validation.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/cache.py
+    - ${code}/store/folders.py
+    - ${code}/store/frames.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
+    - ${code}/store/wheels.py
     - ${code}/tables/__init__.py
     - ${code}/tables/delimited.py
     - ${code}/tables/files.py
@@ -648,9 +653,11 @@ stages:
     - ${code}/validation/dust.py
     - ${code}/validation/gaia.py
     - ${code}/validation/labels.py
+    - ${code}/validation/magnitudes.py
     - ${code}/validation/pileups.py
     - ${code}/validation/references.py
     - ${code}/validation/repeats.py
+    - ${code}/validation/ssf_colours.py
     params:
     - validation
     - catalogue
@@ -743,6 +750,7 @@ stages:
     - ${code}/store/__init__.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/frames.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
@@ -772,12 +780,10 @@ stages:
     - data/products/ssf/B.zarr
     - data/products/ssf/all.zarr
     - ${code}/errors.py
-    - ${code}/params/fit.py
     - ${code}/params/lattice.py
     - ${code}/params/nesting.py
     - ${code}/params/section.py
     - ${code}/pipeline/__init__.py
-    - ${code}/pipeline/stages.py
     - ${code}/pipeline/summary.py
     - ${code}/project.py
     - ${code}/schema/__init__.py
@@ -787,7 +793,10 @@ stages:
     - ${code}/schema/spectra.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/lattice.py
+    - ${code}/ssf/__init__.py
+    - ${code}/ssf/domain.py
     - ${code}/store/__init__.py
+    - ${code}/store/frames.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     outs:

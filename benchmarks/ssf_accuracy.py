@@ -25,7 +25,7 @@ from starloom.project import Project
 from starloom.spectral.photometry import magnitude
 from starloom.spectral.resample import pixel_edges
 from starloom.ssf.domain import LABELS, WHOLE
-from starloom.ssf.validation import b_minus_v
+from starloom.validation.ssf_colours import b_minus_v
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 DWARFS = {

@@ -34,3 +34,18 @@ def basis():
     from starloom.grid.default import default_basis
 
     return Basis.open(default_basis())
+
+
+@pytest.fixture(scope="session")
+def toy_basis(tmp_path_factory):
+    from support import toy_library
+
+    return toy_library.write_toy_basis(tmp_path_factory.mktemp("toy-basis"))
+
+
+@pytest.fixture(scope="session")
+def sky(tmp_path_factory, toy_basis):
+    """A project whose SSF models are trained on toy stars."""
+    from support import toy_library
+
+    return toy_library.build_sky(tmp_path_factory.mktemp("toy-sky"), toy_basis)

@@ -13,9 +13,9 @@ from starloom import fit, load_ssf, open_catalogue
 from starloom.fitting.anchor import anchor_offsets
 from starloom.project import Project
 from starloom.ssf.domain import LABELS
-from starloom.ssf.validation import b_minus_v
 from starloom.statistics import scatter
 from starloom.store.verified import open_store
+from starloom.validation.ssf_colours import b_minus_v
 
 pytestmark = pytest.mark.slow
 

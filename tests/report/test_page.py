@@ -4,14 +4,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from starloom.report.page import Chapter, Gallery, Picture, Text, TextTable, number, render
+from starloom.report.page import Chapter, Gallery, PageTable, Picture, Text, number, render
 
 
 class Parsed(HTMLParser):
     def __init__(self, text):
         super().__init__()
         self.tags, self.texts = [], []
-        blocks = [Text(text), Text(text, "heading"), TextTable([text], [[text]])]
+        blocks = [Text(text), Text(text, "heading"), PageTable([text], [[text]])]
         self.feed(render(text, [Chapter("a", text, [*blocks, Gallery([Picture(text, "AA")])])]))
 
     def handle_starttag(self, tag, attrs):

@@ -18,7 +18,7 @@ def catalogue_rows(count, **columns):
     rows |= {f"{name}_noise": np.nan for name in QUANTITIES}
     rows |= {"star_id": ids, "spectrum_id": [f"{id}-a" for id in ids]}
     rows |= {"source": [f"night/file{row}.fits" for row in range(count)]}
-    rows |= {"flux_calibration": "absolute", "dereddened": False}
+    rows |= {"flux_calibration": "absolute", "dereddened": False, "line_width": 62.0}
     table = pd.DataFrame(rows | columns, index=range(count))
     for name in QUANTITIES:
         if f"{name}_err_total" not in columns:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.catalogue_rows import catalogue_rows
 
 from starloom.params import Params
-from starloom.validation.repeats import av_mad, repeat_visits
+from starloom.validation.repeats import COLUMNS, av_mad, repeat_visits
 
 DEFAULTS = Params().catalogue.errors
 
@@ -20,7 +20,7 @@ def visits(stars, each, sigma, stated, name="logg", seed=0):
 
 
 def check(rows, recalibrated=()):
-    return repeat_visits(rows, recalibrated, DEFAULTS, 5000)
+    return repeat_visits(rows[list(COLUMNS)], recalibrated, DEFAULTS, 5000)
 
 
 def test_delta_is_equation_14():
@@ -48,6 +48,13 @@ def test_recalibrated_errors_are_judged_on_stars_that_did_not_set_them():
     deltas = np.abs(found.points["logg_delta"].values)
     assert found.metrics["logg"]["errors"] == "recalibrated on other stars"
     assert np.mean(deltas > 4) == pytest.approx(0.5 * 0.317, abs=0.04)
+
+
+def test_held_out_velocity_errors_scale_with_the_line_width():
+    """At R = 500 the floor is four times LAMOST's, and velocities that scatter so are no orbits."""
+    floor = 4 * DEFAULTS.rv
+    rows = visits(1000, 2, floor, floor, "rv").assign(rv_noise=0.1, line_width=4 * 62.0)
+    assert check(rows, ["rv"]).metrics["rv"]["delta"] == pytest.approx(1, abs=0.1)
 
 
 def test_flagged_visits_and_a_file_given_twice_are_no_repeats():

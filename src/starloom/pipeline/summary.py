@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from starloom.params.nesting import flatten
-from starloom.pipeline.stages import SSF_MODELS
 from starloom.project import Project
-from starloom.schema.catalogue import VALID_WITH
+from starloom.schema.catalogue import VALID_WITH, VALIDITY
+from starloom.ssf.domain import PRODUCTS as SSF_MODELS
+from starloom.store.frames import frame_of
 from starloom.store.verified import open_store
 
 _MOST_POINTS = 2000
@@ -20,9 +21,9 @@ _LABELS = ("teff", "logg", "feh")
 
 
 def run(project: Project) -> None:
-    catalogue = open_store(project.product("catalogue.zarr"), "catalogue")
-    columns = [*_LABELS, *{VALID_WITH[name] for name in _LABELS}]
-    rows = pd.DataFrame({name: catalogue[name].values for name in columns})
+    """Write data/metrics/headline.json and the folder data/plots."""
+    catalogue = open_store(project.product("catalogue.zarr"), "catalogue", load_text=False)
+    rows = frame_of(catalogue, (*_LABELS, *VALIDITY))
     reference = _reference(project, len(rows))
 
     def metrics(name: str) -> dict[str, Any]:

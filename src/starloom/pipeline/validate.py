@@ -1,73 +1,91 @@
 """The validate stage."""
 
-import pandas as pd
+import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from starloom.grid.basis import Basis
 from starloom.project import Project
-from starloom.schema import LABELS, QUANTITIES
-from starloom.ssf.validation import anchored_photometry, b_minus_v
+from starloom.schema import QUANTITIES
+from starloom.store.frames import frame_of
 from starloom.store.verified import open_store, write_store
-from starloom.validation.balmer import balmer_lines
-from starloom.validation.check import Check
-from starloom.validation.dust import dereddened_av, dust_maps
-from starloom.validation.gaia import colour_magnitude
-from starloom.validation.labels import KNOWN, reference_labels
-from starloom.validation.pileups import pile_ups
-from starloom.validation.references import read_references
-from starloom.validation.repeats import repeat_visits
+from starloom.tables.matching import MATCHED_BY
+from starloom.validation import balmer, dust, gaia, labels, pileups, repeats
+from starloom.validation.check import Check, Metrics
+from starloom.validation.references import Reference, read_references
+from starloom.validation.ssf_colours import anchored_photometry, b_minus_v
 
 
 def run(project: Project) -> None:
-    params, settings = project.params, project.params.validation
-    catalogue = open_store(project.product("catalogue.zarr"), "catalogue")
-    survey = open_store(project.product("survey.zarr"), "spectra")
-    basis = Basis.open(project.product("basis.zarr"))
-    rows = _rows(catalogue, survey, open_store(project.product("fits.zarr"), "fits"))
-
-    found = read_references(project.root / settings.folder, rows, settings.match_radius)
-    known = pd.DataFrame({name: survey[f"known_{name}"].values for name in QUANTITIES})
-    tables = {name: r.values for name, r in found.items() if r.values.notna().any(axis=None)}
-    by_paper = catalogue.attrs["method"] == "paper"
-    errors = params.catalogue.paper_errors if by_paper else params.catalogue.errors
-    recalibrated = catalogue.attrs["recalibrated_errors"].split()
+    """Write validation.json, and validation.zarr with the points that the report draws."""
+    settings = project.params.validation
+    catalogue, survey, fits = (
+        open_store(project.product(f"{name}.zarr"), kind, load_text=False)
+        for name, kind in (("catalogue", "catalogue"), ("survey", "spectra"), ("fits", "fits"))
+    )
+    # The catalogue's columns, then any others that the raw fits and the spectra have.
+    table = xr.Dataset(
+        {**survey.variables, **fits.variables, **catalogue.variables}, attrs=catalogue.attrs
+    )
+    folder = project.root / settings.folder
+    references = read_references(folder, frame_of(table, MATCHED_BY), settings.match_radius)
     with threadpool_limits(1):  # the last digits must not depend on the number of cores
-        checks = {
-            "references": reference_labels(rows, {KNOWN: known} | tables, basis),
-            "repeats": repeat_visits(rows, recalibrated, errors, settings.warm_teff),
-            "dust": dust_maps(rows, tables),
-            "dereddened_av": dereddened_av(rows, settings.warm_teff),
-            "gaia": colour_magnitude(rows, tables, settings.min_parallax_snr),
-            "balmer": balmer_lines(rows, survey, basis, settings),
-            "pile_ups": pile_ups(rows, basis.axes),
-            "ssf_b_minus_v": Check(b_minus_v(project)),
-            "ssf_anchored_photometry": Check(anchored_photometry(project)),
-        }
+        checks = _checks(project, table, references)
     points = xr.merge([check.points for check in checks.values()], compat="equals", join="exact")
     write_store(points, project.product("validation.zarr"), "validation", settings.model_dump())
+
+    # A table of magnitudes is of no use to the other checks, which is no fault of its own.
     photometric = {key.rpartition(": ")[0] for key in checks["ssf_anchored_photometry"].metrics}
-    summaries = {
+    tables = {
         name: reference.summary
-        for name, reference in found.items()
+        for name, reference in references.items()
         if not ("not_run" in reference.summary and name in photometric)
     }
     metrics = {name: check.metrics for name, check in checks.items()}
-    project.write_metrics("validation", metrics | {"tables": summaries})
+    project.write_metrics("validation", metrics | {"tables": tables})
+    _print_summary(metrics, tables)
 
-    for name, summary in summaries.items():
+
+def _checks(
+    project: Project, table: xr.Dataset, references: dict[str, Reference]
+) -> dict[str, Check]:
+    """Each check reads its own columns of ``table``, and they are let go before the next one."""
+    params, settings = project.params, project.params.validation
+    basis = Basis.open(project.product("basis.zarr"))
+    known = frame_of(table, (f"known_{name}" for name in QUANTITIES))
+    known = known.set_axis(list(QUANTITIES), axis=1).dropna(axis=1, how="all")
+    matched = {name: r.values for name, r in references.items() if r.values.notna().any(axis=None)}
+    repeated = np.flatnonzero(frame_of(table, ["star_id"]).duplicated(keep=False))
+    by_paper = table.attrs["method"] == "paper"
+    return {
+        "references": labels.reference_labels(
+            frame_of(table, labels.COLUMNS), {labels.KNOWN: known} | matched, basis
+        ),
+        "repeats": repeats.repeat_visits(
+            frame_of(table, repeats.COLUMNS, repeated),
+            table.attrs["recalibrated_errors"].split(),
+            params.catalogue.paper_errors if by_paper else params.catalogue.errors,
+            settings.warm_teff,
+        ),
+        "dust": dust.dust_maps(frame_of(table, dust.COLUMNS), matched),
+        "dereddened_av": dust.dereddened_av(frame_of(table, dust.COLUMNS), settings.warm_teff),
+        "gaia": gaia.colour_magnitude(
+            frame_of(table, gaia.COLUMNS), matched, settings.min_parallax_snr
+        ),
+        "balmer": balmer.balmer_lines(frame_of(table, balmer.COLUMNS), table, basis, settings),
+        "pile_ups": pileups.pile_ups(frame_of(table, pileups.COLUMNS), basis.axes),
+        "ssf_b_minus_v": Check(b_minus_v(project)),
+        "ssf_anchored_photometry": Check(anchored_photometry(project)),
+    }
+
+
+def _print_summary(checks: Metrics, tables: Metrics) -> None:
+    for name, summary in tables.items():
         if "not_run" in summary:
             print(f"{name} is not used: {summary['not_run']}.")
         else:
             matched = summary["matched_by_id"] + summary["matched_by_position"]
             print(f"{name}: {summary['rows']:,} rows, matched to {matched:,} spectra.")
-    skipped = [name for name, values in metrics.items() if "not_run" in values]
+    skipped = [name for name, metrics in checks.items() if "not_run" in metrics]
     without = f" Not run: {', '.join(skipped)}; the report says why." if skipped else ""
     print(f"Ran {len(checks) - len(skipped)} of {len(checks)} checks.{without}")
-
-
-def _rows(catalogue: xr.Dataset, survey: xr.Dataset, fits: xr.Dataset) -> pd.DataFrame:
-    """The catalogue, with what the checks need of the spectra's facts and of the raw fits."""
-    raw = [f"{name}_noise" for name in QUANTITIES] + [f"{name}_at_edge" for name in LABELS]
-    parts = catalogue, survey[["flux_calibration", "dereddened"]], fits[raw]
-    return pd.DataFrame({name: part[name].values for part in parts for name in part})

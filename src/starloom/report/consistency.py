@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from matplotlib import ticker
 
 from starloom.report import drawing
 from starloom.report.drawing import BLUE, DIGITS, GREEN, GREY, INK, NAMES, RED, axis_name, panel
-from starloom.report.page import Block, Chapter, Gallery, Picture, Text, TextTable, not_run, number
+from starloom.report.page import Block, Chapter, Gallery, PageTable, Picture, Text, not_run, number
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.validation.check import Metrics
 
@@ -18,6 +17,7 @@ _DELTAS = ("delta", "delta_raw", "delta_bayes")
 
 
 def repeats(points: xr.Dataset, metrics: Metrics) -> Chapter:
+    """How visits of one star differ, against their errors."""
     title = "Repeat visits"
     if "not_run" in metrics:
         remedy = (
@@ -52,7 +52,7 @@ def repeats(points: xr.Dataset, metrics: Metrics) -> Chapter:
         "that statistic falls well short of the scatter in the table."
     )
     pictures = [_deltas(points[f"{name}_delta"].values, name) for name in found]
-    table = TextTable(
+    table = PageTable(
         [*header, "With raw errors", "Of the Bayesian estimates", "Errors"], rows, (0, 8)
     )
     return Chapter("repeats", title, [Text(text), table, Text(precision), Gallery(pictures)])
@@ -71,6 +71,7 @@ def _deltas(deltas: Array, name: str) -> Picture:
 
 
 def balmer(points: xr.Dataset, metrics: Metrics) -> Chapter:
+    """Equivalent widths against colour, in the data and in the models."""
     title = "Balmer lines"
     if "not_run" in metrics:
         return not_run("balmer", title, metrics["not_run"])
@@ -93,7 +94,7 @@ def balmer(points: xr.Dataset, metrics: Metrics) -> Chapter:
         "bands that set the continuum, so that Hγ and Hδ turn negative and leave the plot."
     )
     header = ["", "Spectra at 4000–7000 K", "Offset", "Scatter", "Hotter ones", "Offset", "Scatter"]
-    return Chapter("balmer", title, [Text(text), TextTable(header, rows), Gallery(pictures)])
+    return Chapter("balmer", title, [Text(text), PageTable(header, rows), Gallery(pictures)])
 
 
 def _widths(points: xr.Dataset, name: str) -> Picture:
@@ -114,7 +115,8 @@ def _widths(points: xr.Dataset, name: str) -> Picture:
     return Picture.of(axes, f"{name} against colour.")
 
 
-def pile_ups(rows: pd.DataFrame, metrics: Metrics, nodes: Sequence[Array]) -> Chapter:
+def pile_ups(catalogue: xr.Dataset, metrics: Metrics, nodes: Sequence[Array]) -> Chapter:
+    """The distribution of each label, against the grid's ``nodes`` on that axis."""
     title = "Pile-ups on the grid"
     if "not_run" in metrics:
         return not_run("pile-ups", title, metrics["not_run"])
@@ -143,14 +145,15 @@ def pile_ups(rows: pd.DataFrame, metrics: Metrics, nodes: Sequence[Array]) -> Ch
         Text(f"Piled up on nodes: {', '.join(piled)}.", "note")
         if piled
         else Text("No label shows a significant pile-up on nodes."),
-        TextTable(header, table),
-        Gallery([_histogram(rows, *pair) for pair in zip(LABELS, nodes, strict=True)]),
+        PageTable(header, table),
+        Gallery([_histogram(catalogue, *pair) for pair in zip(LABELS, nodes, strict=True)]),
     ]
     return Chapter("pile-ups", title, blocks)
 
 
-def _histogram(rows: pd.DataFrame, name: str, nodes: Array) -> Picture:
-    axes, values = panel(axis_name(name), "Spectra"), rows[name].dropna().to_numpy()
+def _histogram(catalogue: xr.Dataset, name: str, nodes: Array) -> Picture:
+    axes, values = panel(axis_name(name), "Spectra"), catalogue[name].values
+    values = values[~np.isnan(values)]
     low, high = min(values.min(), nodes[0]), max(values.max(), nodes[-1])
     count = int(np.clip(3 * len(values) ** 0.5, 20, 200))
     if name == "teff":

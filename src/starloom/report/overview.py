@@ -2,25 +2,23 @@
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib import ticker
 
 from starloom.report import drawing
 from starloom.report.drawing import BLUE, DIGITS, GREEN, GREY, NAMES, RED, UNITS, axis_name, panel
-from starloom.report.page import Block, Chapter, Gallery, Picture, Text, TextTable, not_run, number
-from starloom.schema import QUANTITIES
+from starloom.report.page import Block, Chapter, Gallery, PageTable, Picture, Text, not_run, number
+from starloom.schema import LABELS, QUANTITIES
 from starloom.schema.catalogue import FLAGS, VALID_WITH, VALIDITY, has_flag
+from starloom.store.frames import frame_of
 
 _ERRORS = {"err": ("random", BLUE), "err_sys": ("systematic", RED), "err_raw": ("raw", GREEN)}
 _MAX_UNFITTED = 20
 
 
-def usable(rows: pd.DataFrame, name: str) -> pd.Series:
-    """A quantity, NaN where its flags say not to use it."""
-    return rows[name].where(rows[VALID_WITH[name]])
-
-
-def diagrams(rows: pd.DataFrame, method: str) -> Chapter:
-    title = "Kiel diagram and abundances"
+def diagrams(catalogue: xr.Dataset) -> Chapter:
+    """The Kiel diagram, and [α/Fe] against [Fe/H]."""
+    title, rows = "Kiel diagram and abundances", frame_of(catalogue, (*LABELS, *VALIDITY))
     if rows["teff"].isna().all():
         return not_run("diagrams", title, "no spectrum was fitted")
     pictures = [
@@ -29,7 +27,7 @@ def diagrams(rows: pd.DataFrame, method: str) -> Chapter:
         _diagram(rows, "feh", "alpha", "teff", "[α/Fe] against [Fe/H], coloured by Teff."),
     ]
     text = "Each point is a spectrum. It is grey if any of the three quantities shown is flagged."
-    if method == "corrected":
+    if catalogue.attrs["method"] == "corrected":
         text += (
             " The models were corrected on the assumption that the calibrators have the usual "
             "[α/Fe] for their [Fe/H], so the mean trend is no independent measurement."
@@ -50,13 +48,17 @@ def _diagram(rows: pd.DataFrame, x: str, y: str, colour: str, caption: str) -> P
     return Picture.of(axes, caption)
 
 
-def errors(rows: pd.DataFrame, recalibrated: list[str]) -> Chapter:
-    names = [name for name in QUANTITIES if rows[VALID_WITH[name]].any()]
+def errors(catalogue: xr.Dataset) -> Chapter:
+    """The medians and the distributions of the valid spectra's errors."""
+    validity = frame_of(catalogue, VALIDITY)
+    recalibrated = catalogue.attrs["recalibrated_errors"].split()
+    names = [name for name in QUANTITIES if validity[VALID_WITH[name]].any()]
     if not names:
         return not_run("errors", "Errors", "no spectrum is valid")
     table, pictures = [], []
     for name in names:
-        columns = rows.loc[rows[VALID_WITH[name]], [f"{name}_{kind}" for kind in _ERRORS]]
+        columns = frame_of(catalogue, (f"{name}_{kind}" for kind in _ERRORS))
+        columns = columns[validity[VALID_WITH[name]]]
         columns = columns.where((columns > 0) & np.isfinite(columns))
         medians = [number(columns[c].dropna().median(), DIGITS[name]) for c in columns]
         source = (
@@ -73,7 +75,7 @@ def errors(rows: pd.DataFrame, recalibrated: list[str]) -> Chapter:
     )
     header = ["", "Spectra", "Random", "Systematic", "Raw", "Random error calibrated by"]
     return Chapter(
-        "errors", "Errors", [Text(text), TextTable(header, table, (0, 5)), Gallery(pictures)]
+        "errors", "Errors", [Text(text), PageTable(header, table, (0, 5)), Gallery(pictures)]
     )
 
 
@@ -95,7 +97,10 @@ def _error_histogram(columns: pd.DataFrame, name: str) -> Picture:
     return Picture.of(axes, f"Errors of {NAMES[name]}.")
 
 
-def flags(rows: pd.DataFrame) -> Chapter:
+def flags(catalogue: xr.Dataset) -> Chapter:
+    """How many spectra are valid and how many have each flag, and the first that have no fit."""
+    rows = frame_of(catalogue, ("teff", "flags", *VALIDITY))
+
     def counted(members: np.ndarray) -> list[str]:
         return [number(int(members.sum())), number(100 * members.mean(), 1)]
 
@@ -106,21 +111,21 @@ def flags(rows: pd.DataFrame) -> Chapter:
         for name, flag in FLAGS.items()
         if raised[name].any()
     ]
-    blocks: list[Block] = [TextTable(["Column", "True for", "%", "Meaning"], validity, (0, 3))]
+    blocks: list[Block] = [PageTable(["Column", "True for", "%", "Meaning"], validity, (0, 3))]
     if counts:
         text = (
             "A spectrum can have several flags. Each sets to false the columns under Clears, and "
             "one that clears valid clears the other four too."
         )
         blocks.append(Text(text))
-        blocks.append(TextTable(["Flag", "Spectra", "%", "Clears", "Meaning"], counts, (0, 3, 4)))
+        blocks.append(PageTable(["Flag", "Spectra", "%", "Clears", "Meaning"], counts, (0, 3, 4)))
     if never := [name for name in FLAGS if not raised[name].any()]:
         blocks.append(Text(f"Raised for no spectrum: {', '.join(never)}."))
-    unfitted = rows[rows["teff"].isna()]
+    unfitted = np.flatnonzero(rows["teff"].isna())
     if len(unfitted):
-        listed = unfitted[["spectrum_id", "reason"]].head(_MAX_UNFITTED).to_numpy().tolist()
+        listed = frame_of(catalogue, ("spectrum_id", "reason"), unfitted[:_MAX_UNFITTED])
         blocks += [Text("Spectra without a fit", "heading")]
-        blocks += [TextTable(["Spectrum", "Reason"], listed, (0, 1))]
+        blocks += [PageTable(["Spectrum", "Reason"], listed.to_numpy().tolist(), (0, 1))]
         if more := len(unfitted) - len(listed):
             blocks.append(Text(f"The catalogue's reason column gives the other {more:,}."))
     return Chapter("flags", "Flags", blocks)

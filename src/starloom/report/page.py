@@ -21,7 +21,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class TextTable:
+class PageTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = (0,)
@@ -37,6 +37,7 @@ class Picture:
 
     @classmethod
     def of(cls, axes: Axes, caption: str) -> "Picture":
+        """The figure that holds these axes."""
         return cls(caption, base64.b64encode(png(axes)).decode())
 
 
@@ -48,11 +49,13 @@ class Gallery:
     kind: str = "gallery"
 
 
-Block = Text | TextTable | Gallery
+Block = Text | PageTable | Gallery
 
 
 @dataclass(frozen=True)
 class Chapter:
+    """One section of the page. ``anchor`` is its id in the HTML."""
+
     anchor: str
     title: str
     blocks: Sequence[Block]
@@ -60,6 +63,7 @@ class Chapter:
 
 
 def not_run(anchor: str, title: str, reason: str, remedy: str = "") -> Chapter:
+    """A section whose check lacked its input: why, and what would supply it."""
     blocks = [Text(f"Not run: {reason}.", "note")] + [Text(remedy)] * bool(remedy)
     return Chapter(anchor, title, blocks, ran=False)
 
@@ -73,6 +77,7 @@ def number(value: float | None, digits: int = 0, *, signed: bool = False) -> str
 
 
 def render(summary: str, sections: Sequence[Chapter]) -> str:
+    """The whole page as HTML. All text is escaped."""
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

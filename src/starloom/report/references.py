@@ -1,16 +1,15 @@
 """The sections on outside tables: labels, dust maps and Gaia."""
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
 from starloom.report import drawing
 from starloom.report.drawing import BLUE, DIGITS, GREY, INK, NAMES, RED, UNITS, axis_name, panel
-from starloom.report.overview import usable
-from starloom.report.page import Block, Chapter, Gallery, Picture, Text, TextTable, not_run, number
+from starloom.report.page import Block, Chapter, Gallery, PageTable, Picture, Text, not_run, number
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.schema.catalogue import VALID_WITH
+from starloom.store.frames import frame_of
 from starloom.validation.check import Metrics
 from starloom.validation.labels import KNOWN
 
@@ -31,7 +30,8 @@ _MAX_DRAWN = 4
 """References of each kind that get figures; the others get their numbers."""
 
 
-def labels(rows: pd.DataFrame, points: xr.Dataset, metrics: Metrics, tables: Metrics) -> Chapter:
+def labels(catalogue: xr.Dataset, points: xr.Dataset, metrics: Metrics, tables: Metrics) -> Chapter:
+    """The catalogue against each table of labels, and what was made of each reference file."""
     title = "Reference labels"
     if "not_run" in metrics:
         remedy = _SUPPLY + "any of teff, logg, feh, alpha, av and rv."
@@ -67,7 +67,7 @@ def labels(rows: pd.DataFrame, points: xr.Dataset, metrics: Metrics, tables: Met
         if index < _MAX_DRAWN:
             values = points.sel(reference=reference)
             blocks.append(
-                Gallery([_against(rows, values[f"reference_{n}"].values, n) for n in names])
+                Gallery([_against(catalogue, values[f"reference_{n}"].values, n) for n in names])
             )
     return Chapter("references", title, blocks)
 
@@ -85,14 +85,14 @@ def _tables(tables: Metrics) -> list[Block]:
         for name, found in tables.items()
     ]
     header = ["Table", "Rows", "Spectra matched by id", "By position", "Gives (from the column)"]
-    return [TextTable(header, rows, (0, 4))] if rows else []
+    return [PageTable(header, rows, (0, 4))] if rows else []
 
 
 def _source(role: str, heading: str) -> str:
     return role if role == heading else f"{role} ({heading})"
 
 
-def _agreement(metrics: Metrics) -> TextTable:
+def _agreement(metrics: Metrics) -> PageTable:
     rows = []
     for name, groups in metrics.items():
         for index, (group, found) in enumerate(groups.items()):
@@ -112,16 +112,16 @@ def _agreement(metrics: Metrics) -> TextTable:
                 ]
             )
     header = ["", "Group", "Spectra", "Offset", "Scatter", "Valid, past 3 σ (%)"]
-    return TextTable([*header, "Width of difference / error", "Slope"], rows, (0, 1))
+    return PageTable([*header, "Width of difference / error", "Slope"], rows, (0, 1))
 
 
-def _against(rows: pd.DataFrame, reference: Array, name: str) -> Picture:
+def _against(catalogue: xr.Dataset, reference: Array, name: str) -> Picture:
     axes = panel(f"Reference {axis_name(name)}", f"Catalogue − reference ({UNITS[name]})")
-    difference = rows[name].to_numpy() - reference
+    difference = catalogue[name].values - reference
     if name == "teff":
         difference *= 100 / reference
         axes.set_ylabel("Catalogue − reference (%)")
-    known, valid = np.isfinite(difference), rows[VALID_WITH[name]].to_numpy()
+    known, valid = np.isfinite(difference), catalogue[VALID_WITH[name]].values
     for chosen, colour in ((known & ~valid, GREY), (known & valid, BLUE)):
         drawing.dots(axes, reference[chosen], difference[chosen], colour, of=known.sum())
     if name == "teff":
@@ -138,7 +138,8 @@ def _about_zero(axes: Axes, values: Array, caption: str) -> Picture:
     return Picture.of(axes, caption + f" Points off the plot: {beyond:,}." * bool(beyond))
 
 
-def dust(rows: pd.DataFrame, points: xr.Dataset, metrics: Metrics) -> Chapter:
+def dust(catalogue: xr.Dataset, points: xr.Dataset, metrics: Metrics) -> Chapter:
+    """A_V against each dust map, beside the paper's line."""
     title = "A_V against dust maps"
     if "not_run" in metrics:
         remedy = _SUPPLY + "a dust map's value at each star's distance, headed ebv or reddening."
@@ -154,7 +155,7 @@ def dust(rows: pd.DataFrame, points: xr.Dataset, metrics: Metrics) -> Chapter:
         reddening = points["reddening"].sel(dust_map=name).values
         known = np.isfinite(reddening)
         axes = panel("Reddening E of the map", axis_name("av"))
-        drawing.dots(axes, reddening[known], rows["av"].to_numpy()[known], BLUE)
+        drawing.dots(axes, reddening[known], catalogue["av"].values[known], BLUE)
         ends = np.array([0, reddening[known].max()])
         if found["slope"] is not None:
             axes.plot(ends, found["slope"] * ends + found["intercept"], color=RED, label="fit")
@@ -166,10 +167,11 @@ def dust(rows: pd.DataFrame, points: xr.Dataset, metrics: Metrics) -> Chapter:
         "The scatter that the error of A_V does not explain is attributed to the map (Eq. 16)."
     )
     header = ["Table", "Spectra", "Slope", "Intercept", "Scatter", "Error of A_V", "Error of E"]
-    return Chapter("dust", title, [Text(text), TextTable(header, table), Gallery(pictures)])
+    return Chapter("dust", title, [Text(text), PageTable(header, table), Gallery(pictures)])
 
 
-def dereddened(rows: pd.DataFrame, metrics: Metrics) -> Chapter:
+def dereddened(catalogue: xr.Dataset, metrics: Metrics) -> Chapter:
+    """The A_V of spectra whose true A_V is 0."""
     title = "A_V of dereddened spectra"
     if "not_run" in metrics:
         remedy = "It needs spectra whose extinction has been removed (survey.dereddened)."
@@ -180,6 +182,7 @@ def dereddened(rows: pd.DataFrame, metrics: Metrics) -> Chapter:
         f"scatter of {number(metrics['scatter'], 3)} mag. Of those with a valid A_V, "
         f"{number(metrics['past_3_sigma_percent'], 1)}% lie past 3 σ of their total error."
     )
+    rows = frame_of(catalogue, ("teff", "av", "av_valid", "dereddened"))
     rows = rows[rows["dereddened"] & rows["av"].notna()]
     axes = panel(axis_name("teff"), axis_name("av"))
     for chosen, colour in ((rows[~rows["av_valid"]], GREY), (rows[rows["av_valid"]], BLUE)):
@@ -189,14 +192,16 @@ def dereddened(rows: pd.DataFrame, metrics: Metrics) -> Chapter:
     return Chapter("dereddened", title, [Text(text), Gallery([picture])])
 
 
-def gaia(rows: pd.DataFrame, points: xr.Dataset, metrics: Metrics) -> Chapter:
+def gaia(catalogue: xr.Dataset, points: xr.Dataset, metrics: Metrics) -> Chapter:
+    """The colour–magnitude diagram, coloured by each label in turn."""
     title = "Gaia colour–magnitude diagram"
     if "not_run" in metrics:
         remedy = _SUPPLY + "phot_g_mean_mag, bp_rp and parallax, as the Gaia archive exports them."
         return not_run("gaia", title, metrics["not_run"], remedy)
     colour, magnitude, pictures = points["bp_rp"].values, points["abs_g"].values, []
     for name in LABELS:
-        axes, values = panel("BP − RP (mag)", "Absolute G (mag)"), usable(rows, name).to_numpy()
+        axes = panel("BP − RP (mag)", "Absolute G (mag)")
+        values = np.where(catalogue[VALID_WITH[name]].values, catalogue[name].values, np.nan)
         flagged = np.isnan(values)
         drawing.dots(axes, colour[flagged], magnitude[flagged], GREY, of=metrics["spectra"])
         drawing.coloured(axes, colour, magnitude, values, name)

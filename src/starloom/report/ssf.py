@@ -7,7 +7,7 @@ import numpy as np
 
 from starloom.report import drawing
 from starloom.report.drawing import BLUE, INK, panel
-from starloom.report.page import Block, Chapter, Gallery, Picture, Text, TextTable, number
+from starloom.report.page import Block, Chapter, Gallery, PageTable, Picture, Text, number
 from starloom.ssf.artifact import KIND
 from starloom.store.verified import open_store
 from starloom.validation.check import MIN_POINTS, Metrics
@@ -27,6 +27,7 @@ _CURVES = {
 
 
 def flux_ratios(models: Mapping[str, Metrics], stores: Mapping[str, Path]) -> Chapter:
+    """Each model's held-out flux ratios. Its metrics and its store come under its name."""
     blocks: list[Block] = [
         Text(
             "Predicted over observed flux (§4.1.1). The two spreads run from the 15th percentile "
@@ -70,7 +71,7 @@ def _tests(metrics: Metrics) -> list[Block]:
                     number(found.get("bias"), 1, signed=True),
                 ]
             )
-    return [TextTable(["Test", "Stars", "15th–50th", "50th–85th", "Bias"], rows), *skipped]
+    return [PageTable(["Test", "Stars", "15th–50th", "50th–85th", "Bias"], rows), *skipped]
 
 
 def _curves(path: Path) -> list[Picture]:
@@ -93,6 +94,7 @@ def _curves(path: Path) -> list[Picture]:
 
 
 def photometry(colours: Metrics, anchored: Metrics) -> Chapter:
+    """The two checks of the predicted colours."""
     blocks: list[Block] = [Text("B−V against Hipparcos", "heading")]
     if "not_run" in colours:
         blocks.append(Text(f"Not run: {colours['not_run']}.", "note"))
@@ -100,7 +102,7 @@ def photometry(colours: Metrics, anchored: Metrics) -> Chapter:
         each = {f"SSF-{name}": found for name, found in colours.items() if isinstance(found, dict)}
         rows = [[name, *_figures(found)] for name, found in ({"All": colours} | each).items()]
         blocks.append(Text("Predicted − observed, in mag, for nearby MILES stars, each held out."))
-        blocks.append(TextTable(["Model", "Stars", "Offset", "Scatter", "Rms"], rows))
+        blocks.append(PageTable(["Model", "Stars", "Offset", "Scatter", "Rms"], rows))
     blocks.append(Text("r and i, anchored at g", "heading"))
     if "not_run" in anchored:
         remedy = (
@@ -135,7 +137,7 @@ def _anchored(table: str, models: Metrics) -> list[Block]:
             rows.append([f"SSF-{name}", band, *_figures(bands[band]), unknown, *theirs])
     header = ["Model", "Band", "Stars", "Offset", "Scatter", "Rms", "Without A_V"]
     header += ["The paper's offset", "Its scatter"]
-    return [Text(table), *[TextTable(header, rows, (0, 1))] * bool(rows), *notes]
+    return [Text(table), *[PageTable(header, rows, (0, 1))] * bool(rows), *notes]
 
 
 def _figures(found: Metrics) -> list[str]:

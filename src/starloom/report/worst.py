@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 
-import pandas as pd
 import xarray as xr
 
 from starloom.errors import StarloomError
@@ -10,14 +9,17 @@ from starloom.fitting.fitter import Fitter
 from starloom.fitting.spectrum import each
 from starloom.report.drawing import DIGITS, axis_name, panel
 from starloom.report.fit_figure import WAVELENGTH, draw_spectrum, flag_names
-from starloom.report.page import Block, Chapter, Gallery, Picture, Text, TextTable, not_run, number
+from starloom.report.page import Block, Chapter, Gallery, PageTable, Picture, Text, not_run, number
 from starloom.report.refit import Changed, Row, refit
 from starloom.schema import LABELS
+from starloom.store.frames import frame_of
 
 _LISTED, _DRAWN = 10, 3
 
 
-def worst_fits(rows: pd.DataFrame, survey: xr.Dataset, fitter: Fitter) -> Chapter:
+def worst_fits(catalogue: xr.Dataset, survey: xr.Dataset, fitter: Fitter) -> Chapter:
+    """The rows of largest χ²_HF, valid and not. The first few are made again, and drawn."""
+    rows = frame_of(catalogue, ("chi2_hf", "valid"))
     ranked = rows.dropna(subset="chi2_hf").sort_values("chi2_hf", ascending=False, kind="stable")
     if ranked.empty:
         return not_run("worst", "The worst fits", "no spectrum was fitted")
@@ -30,12 +32,13 @@ def worst_fits(rows: pd.DataFrame, survey: xr.Dataset, fitter: Fitter) -> Chapte
     ]
     header = ["Spectrum", "Star", "χ²_HF", "S/N", *map(axis_name, LABELS), "Flags"]
     for title, valid in (("Among valid spectra", True), ("Among the others", False)):
-        listed = ranked[ranked["valid"] == valid].head(_LISTED).to_dict("index")
+        worst = ranked.index[ranked["valid"] == valid][:_LISTED].to_numpy()
+        listed = frame_of(catalogue, map(str, catalogue), worst).to_dict("index")
         if listed:
             drawn = [_picture(listed[i], survey, i, fitter) for i in list(listed)[:_DRAWN]]
             blocks += [
                 Text(title, "heading"),
-                TextTable(header, [_cells(row) for row in listed.values()], (0, 1, 8)),
+                PageTable(header, [_cells(row) for row in listed.values()], (0, 1, 8)),
                 Gallery(drawn, "wide"),
             ]
     return Chapter("worst", "The worst fits", blocks)

@@ -4,14 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from starloom.errors import StarloomError
-from starloom.schema import QUANTITIES
+from starloom.schema import QUANTITIES, Array
 from starloom.tables.files import naming
 from starloom.tables.headings import NAMES, NUMBERS
 from starloom.tables.labels import read_labels
@@ -25,6 +25,10 @@ class LabelTable:
     path: Path
     columns: list[str]
     size: int
+    first: int
+    """The number of its first row among those of all the tables of its rank."""
+    cells: dict[str, Array]
+    """The columns that say something of a spectrum or its star."""
     used: set[int] = field(default_factory=set)
 
     @property
@@ -43,33 +47,42 @@ class _Layer:
 
     def __init__(self) -> None:
         self.matcher = Matcher()
-        self.rows: list[tuple[LabelTable, dict[str, Any]]] = []
+        self.table_of: list[LabelTable] = []
+        """For each row, in the matcher's numbering."""
 
     def add(self, path: Path, files: Files) -> LabelTable:
         frame = read_labels(path)
         if not any(name in frame for name in NAMES):
             found = ", ".join(map(str, frame.columns))
-            raise StarloomError(f"{path} needs a column of file names or ids, and has {found}")
-        table = LabelTable(path, [name for name in NAMES | NUMBERS if name in frame], len(frame))
+            raise StarloomError(
+                f"{path} needs a column of file names or ids, such as file or star_id, and has "
+                f"{found}"
+            )
+        columns = [name for name in NAMES | NUMBERS if name in frame]
+        cells = {n: frame[n].to_numpy() for n in columns if n not in ("file", "spectrum_id")}
+        table = LabelTable(path, columns, len(frame), len(self.table_of), cells)
         with naming(path):
             for name in QUANTITIES:
                 mean, width = frame.reindex(columns=[f"prior_{name}", f"prior_{name}_err"]).T.values
                 if (np.isnan(mean) != np.isnan(width)).any():
-                    raise StarloomError(f"prior_{name} needs prior_{name}_err of 0 or more with it")
+                    raise StarloomError(f"each prior_{name} needs a prior_{name}_err of 0 or more")
             self.matcher.add(frame, files, _absolute(path).parent)
-        columns = {n: frame[n].tolist() for n in table.columns if n not in ("file", "spectrum_id")}
-        for row in range(len(frame)):
-            cells = ((name, values[row]) for name, values in columns.items())
-            self.rows.append((table, {name: v for name, v in cells if v != "" and not pd.isna(v)}))
+        self.table_of += [table] * len(frame)
         return table
+
+    def row(self, number: int) -> dict[str, Any]:
+        """The cells of a row that are not blank."""
+        table = self.table_of[number]
+        cells = ((name, column.item(number - table.first)) for name, column in table.cells.items())
+        return {name: cell for name, cell in cells if cell != "" and not pd.isna(cell)}
 
     def values(self, rows: list[int], of: str) -> dict[str, Any]:
         """What these rows say of a spectrum."""
         found: dict[str, tuple[Any, LabelTable]] = {}
         for number in rows:
-            table, row = self.rows[number]
+            table = self.table_of[number]
             table.used.add(number)
-            for name, value in row.items():
+            for name, value in self.row(number).items():
                 first, author = found.setdefault(name, (value, table))
                 if first != value:
                     who = (
@@ -86,9 +99,7 @@ class _Layer:
         groups = (
             rows for i in indexes for alike in i.spellings.values() for rows in alike.values()
         )
-        return any(
-            self.rows[row][1] != self.rows[rows[0]][1] for rows in groups for row in rows[1:]
-        )
+        return any(self.row(row) != self.row(rows[0]) for rows in groups for row in rows[1:])
 
 
 class Labels:
@@ -104,12 +115,16 @@ class Labels:
         sources: Mapping[str, Path] = {},
     ) -> None:
         found, given = list(found), list(given)
-        paths = {source: _absolute(path) for source, path in sources.items() if found or given}
-        everywhere, folders = Files(paths), _by_folder(paths) if found else {}
+        paths = {source: _absolute(p).as_posix() for source, p in sources.items() if found or given}
+        everywhere = Files(paths)
+        folders = _by_folder(paths, {_absolute(path).parent.as_posix() for path in found})
         lower, upper = _Layer(), _Layer()
-        self._tables = [lower.add(p, folders.get(_absolute(p).parent, everywhere)) for p in found]
+        self._tables = [
+            lower.add(path, folders.get(_absolute(path).parent.as_posix(), everywhere))
+            for path in found
+        ]
         self._tables += [upper.add(path, everywhere) for path in given]
-        self._layers = [layer for layer in (lower, upper) if layer.rows]
+        self._layers = [layer for layer in (lower, upper) if layer.table_of]
         for source in paths:  # Rows that disagree about a file are refused now.
             self.look_up(source, [source], "")
 
@@ -139,11 +154,11 @@ class Labels:
         return known
 
 
-def _by_folder(paths: Mapping[str, Path]) -> dict[Path, Files]:
-    """The files that lie in or under each folder."""
-    inside: dict[Path, dict[str, Path]] = defaultdict(dict)
-    for source, path in paths.items():
-        for folder in path.parents:
+def _by_folder(paths: Mapping[str, str], folders: set[str]) -> dict[str, Files]:
+    """The files that lie in or under each of the folders that has any."""
+    inside: dict[str, dict[str, str]] = defaultdict(dict)
+    for source, path in paths.items() if folders else ():
+        for folder in folders.intersection(map(str, PurePosixPath(path).parents)):
             inside[folder][source] = path
     return {folder: Files(own, folder) for folder, own in inside.items()}
 

@@ -27,7 +27,7 @@ from starloom.ssf.source import Origin
 from starloom.ssf.submodel import SubModel, Untrained, banded
 from starloom.ssf.training import HeldOut, cross_validate, nearest_star, train
 from starloom.ssf.whole_training import WholeTrainer
-from starloom.store.verified import open_store, read_attributes
+from starloom.store.verified import read_attributes
 
 _PROBES = 300
 """Labels across the range at which, besides the stars', compression must be accurate."""
@@ -63,10 +63,9 @@ class Builder:
 
     def origin(self, training: TrainingSet) -> Origin:
         """A library that is not a public one is named by its store's checksum."""
-        checksum = open_store(self.spectra, "spectra").attrs["store_sha256"][:12]
+        checksum = read_attributes(self.spectra)["store_sha256"][:12]
         names = {name or f"survey.zarr {checksum}" for name in training.table["library"]}
-        grid = open_store(self.project.product("basis.zarr"), "basis").attrs["models"]
-        return Origin(" and ".join(sorted(names)), grid)
+        return Origin(" and ".join(sorted(names)), self.basis.name)
 
     def fit_correction(self) -> Correction | None:
         """What the fit learnt from all the calibrators, if the project has any."""
@@ -124,7 +123,7 @@ class Builder:
         ratios = self.score(training, held_out.flux)
         model = self.final_model(training, winner)
         calibrators = self.project.product("calibrators.zarr")
-        second = second_library.compare(model, calibrators, self.survey, self.basis, self.settings)
+        second = second_library.compare(model, calibrators, self.spectra, self.basis, self.settings)
         used = training.table[training.stars.inside | (winner == "gp")]
         nearest = self.score(training, nearest_star(training.stars, self.settings.folds))
         counts = _counts(used)

@@ -54,7 +54,8 @@ def prepare(
     inside = table["outside"].to_numpy() == 0
     if inside.sum() < settings.min_stars:
         return None
-    store = open_store(spectra, "spectra")[list(_PLANES)].isel(spectrum=table.index.to_numpy())
+    store = open_store(spectra, "spectra", load_text=False)[list(_PLANES)]
+    store = store.isel(spectrum=table.index.to_numpy())
     lattice = Lattice.of(store["wavelength"].to_numpy())
     window = lattice.pixels_in(settings.continuum_window_kms)
     flux, good, sigma = _at_rest(store, lattice, table, basis, window)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from starloom.grid.basis import Basis
 from starloom.params.ssf import Ssf
@@ -12,24 +11,28 @@ from starloom.ssf.preparation import prepare
 from starloom.ssf.ratios import Ratios
 from starloom.ssf.selection import describe, select, with_labels, with_treatment
 from starloom.ssf.submodel import SubModel
-from starloom.tables.matching import survey_stars
+from starloom.store.frames import frame_of
+from starloom.store.verified import open_store
+from starloom.tables.matching import MATCHED_BY, survey_stars
 
 _SAME_STAR = 3
 """arcsec"""
 
 
 def compare(
-    model: SubModel, library: Path, survey: pd.DataFrame, basis: Basis, settings: Ssf
+    model: SubModel, library: Path, survey: Path, basis: Basis, settings: Ssf
 ) -> Ratios | None:
     """Over the library's flux-calibrated stars with known labels that the model covers.
 
-    Stars that the survey has too stay out. Both spectra are smoothed to the broader line width.
+    ``library`` and ``survey`` are stores of spectra. Stars that are in both stay out.
+    Both spectra are smoothed to the broader line width.
     """
     rules = settings.selection.model_copy(
         update={"labels": "known", "unknown_gravity": "fitted", "min_stars": 1}
     )
-    table = describe(library, None)
-    table = table[survey_stars(table[["star_id", "ra", "dec"]], survey, _SAME_STAR).isna()]
+    table = describe(library, None, ("ra", "dec"))
+    trained_on = frame_of(open_store(survey, "spectra", load_text=False), MATCHED_BY)
+    table = table[survey_stars(table[["star_id", "ra", "dec"]], trained_on, _SAME_STAR).isna()]
     table = with_treatment(with_labels(table, model.domain, rules), rules)
     other = prepare(library, select(table, model.domain, rules, 0), model.domain, basis, rules)
     if other is None:

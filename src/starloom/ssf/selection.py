@@ -1,21 +1,22 @@
 """Which spectra train a sub-model, with which labels, and what must be done to each."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from starloom.errors import StarloomError
 from starloom.params.ssf import Selection
-from starloom.schema import LABELS, Array
+from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.schema.catalogue import has_flag
-from starloom.schema.spectra import PER_SPECTRUM
 from starloom.ssf.domain import WHOLE, Domain
 from starloom.ssf.label_scale import on_fitted_scale
+from starloom.store.frames import frame_of
 from starloom.store.verified import open_store
 
 _LABELS = list(LABELS[:3])
-_FITTED = dict.fromkeys((*LABELS, "av", "rv", "abs_g"), np.nan)
 _GRAVITY = {"dwarf": 4.8, "giant": 1.0}
 _M_STAR_TEFF, _WARMER = 4000, 1.25
 """A spectrum with an M star's labels, and a valid fit this many times as warm, is another's."""
@@ -25,34 +26,30 @@ _M_STARS = ("gM", "dM")
 _FITS_TAKE_OVER = (4000, 4400)
 """K; over this range the weight of the fits of MILES's stars rises from 0."""
 _LEAST_DWARF_LOGG = 3.5
-_UNFITTED = _FITTED | {
-    "snr": np.inf,
-    "flags": 0,
-    "valid": False,
-    "feh_valid": False,
-    "av_valid": False,
-}
+_UNFITTED = dict.fromkeys((*LABELS, "av", "rv", "abs_g"), np.nan) | {"snr": np.inf, "flags": 0}
+_UNFITTED |= dict.fromkeys(("valid", "feh_valid", "av_valid"), False)
+"""The columns that are taken from the catalogue, and their values where it lacks them."""
+_WORDS = ("library", "flux_calibration", "read_error")
+_FACTS = (
+    *("star_id", "at_rest", "dereddened", *_WORDS),
+    *(f"known_{name}" for name in (*QUANTITIES, "abs_g")),
+)
 
 
-def describe(spectra: Path, catalogue: Path | None) -> pd.DataFrame:
-    """One row a spectrum: its facts, its known labels, and its catalogue columns as ``fit_*``."""
-    library = open_store(spectra, "spectra")
-    table = pd.DataFrame(
-        {
-            name: library[name].to_numpy() if name in library else variable.missing
-            for name, variable in PER_SPECTRUM.items()
-        }
-    )
-    if catalogue is None:
-        return table.assign(**{f"fit_{name}": value for name, value in _UNFITTED.items()})
-    fits = open_store(catalogue, "catalogue")
-    if not np.array_equal(fits["spectrum_id"], library["spectrum_id"]):
-        raise StarloomError(f"{catalogue} was not made from {spectra}. Run `dvc repro`.")
-    columns = {
-        f"fit_{name}": fits[name].to_numpy() if name in fits else missing
-        for name, missing in _UNFITTED.items()
-    }
-    return table.assign(star_id=fits["star_id"].to_numpy(), **columns)
+def describe(spectra: Path, catalogue: Path | None, more: Iterable[str] = ()) -> pd.DataFrame:
+    """One row a spectrum: its facts, its known labels, and its catalogue columns as ``fit_*``.
+
+    ``more`` names further columns of the spectra's store.
+    """
+    library = open_store(spectra, "spectra", load_text=False)
+    table = frame_of(library, (*_FACTS, *more)).astype(dict.fromkeys(_WORDS, "category"))
+    fitted: dict[str, Any] = dict(_UNFITTED)
+    if catalogue is not None:
+        fits = open_store(catalogue, "catalogue", load_text=False)
+        if not np.array_equal(fits["spectrum_id"], library["spectrum_id"]):
+            raise StarloomError(f"{catalogue} was not made from {spectra}. Run `dvc repro`.")
+        fitted.update(frame_of(fits, (name for name in _UNFITTED if name in fits)))
+    return table.assign(**{f"fit_{name}": values for name, values in fitted.items()})
 
 
 def with_labels(table: pd.DataFrame, domain: Domain, settings: Selection) -> pd.DataFrame:
@@ -144,25 +141,35 @@ def select(table: pd.DataFrame, domain: Domain, settings: Selection, margin: flo
     Stars within ``margin`` label steps of the range follow those inside it, with their distance
     as ``outside``. Past the cap, every cell keeps its first star before any keeps its second.
     """
-    table = table[table["fit_snr"] >= settings.min_snr]
-    table = table.assign(outside=domain.steps_outside(labels_of(table, domain)))
+    ranked = table[["star_id", "known", "fit_snr", *domain.ranges]]  # no other column is copied
+    ranked = ranked.assign(outside=domain.steps_outside(labels_of(ranked, domain)))
+    ranked = ranked[ranked["fit_snr"] >= settings.min_snr]
     if domain.name in _M_STARS:
-        table = table[table["logg"].between(*domain.ranges["logg"])]
+        ranked = ranked[ranked["logg"].between(*domain.ranges["logg"])]
         # Models fit M stars badly, so fitted labels are on a scale that does not mix with others.
-        if table["known"][table["outside"] == 0].mean() > 0.5:
-            table = table[table["known"]]
-    table = table.sort_values(["known", "fit_snr"], ascending=False, kind="stable")
-    table = table.drop_duplicates("star_id")
-    table = table[table["outside"] <= margin]
+        if ranked["known"][ranked["outside"] == 0].mean() > 0.5:
+            ranked = ranked[ranked["known"]]
+    ranked = best_visits(ranked)
+    ranked = ranked[ranked["outside"] <= margin]
+
     sizes = dict(zip(LABELS[:3], settings.cell, strict=True)) | {"abs_g": settings.cell[1]}
-    cells = [np.floor(table[name] / sizes[name] + 1e-6) for name in domain.labels]
-    order = table.assign(
-        borrowed=table["outside"] > 0,
-        place=table.groupby(cells).cumcount(),
-        lot=np.random.default_rng(0).permutation(len(table)),
-    ).sort_values(["borrowed", "place", "lot"])
-    return table.loc[order[order["place"] < settings.per_cell].index[: settings.max_stars]]
+    cells = [np.floor(ranked[name] / sizes[name] + 1e-6) for name in domain.labels]
+    ranked = ranked.assign(
+        borrowed=ranked["outside"] > 0,
+        place=ranked.groupby(cells).cumcount(),
+        lot=np.random.default_rng(0).permutation(len(ranked)),
+    )
+    ranked = ranked[ranked["place"] < settings.per_cell].sort_values(["borrowed", "place", "lot"])
+    outside = ranked["outside"].head(settings.max_stars)
+    return table.loc[outside.index].assign(outside=outside.to_numpy())
+
+
+def best_visits(table: pd.DataFrame) -> pd.DataFrame:
+    """One row a star, the best first: those with ``known`` labels, and then by S/N."""
+    table = table.sort_values(["known", "fit_snr"], ascending=False, kind="stable")
+    return table.drop_duplicates("star_id")
 
 
 def labels_of(table: pd.DataFrame, domain: Domain, prefix: str = "") -> dict[str, Array]:
+    """(star,) for each of the model's labels, from the columns that have this prefix."""
     return {name: table[prefix + name].to_numpy(float) for name in domain.labels}

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
@@ -17,6 +17,8 @@ from starloom.schema import Array
 from starloom.tables.headings import NAMES, is_name
 
 _EXTENSION = re.compile(r"(\.(fits?|fts|[ct]sv|ecsv|txt|dat|asc|ascii|tbl|vot|parquet))?(\.gz)?$")
+MATCHED_BY = ("spectrum_id", "source", "star_id", "ra", "dec")
+"""What ``match_catalogue`` needs of a catalogue."""
 BY_SPECTRUM, BY_STAR, BY_POSITION = range(3)
 _ARCSEC = np.radians(1 / 3600)
 _OTHER_STAR = 600
@@ -47,42 +49,70 @@ class _Names:
         return alike.get(name) or (next(iter(alike.values())) if len(alike) == 1 else [])
 
 
+class _FileIndex:
+    """As ``_Names``, for the many names of many files: it keeps only a hash of each name."""
+
+    def __init__(self, sources: list[str], forms: Callable[[str], list[str]]) -> None:
+        """``forms`` gives the names of a source. Each also counts without its extension."""
+        self._sources, self._forms = sources, forms
+        entries = np.fromiter(
+            (
+                (hash(name_key(name)), number)
+                for number, source in enumerate(sources)
+                for name in self._names(source)
+            ),
+            [("hash", np.int64), ("source", np.int32)],
+        )
+        order = entries["hash"].argsort(kind="stable")
+        self._hashes, self._numbers = entries["hash"][order], entries["source"][order]
+
+    def _names(self, source: str) -> list[str]:
+        return [name for form in self._forms(source) for name in {form, _stem(form)}]
+
+    def get(self, name: str) -> list[str]:
+        key = hash(name_key(name))
+        first, stop = self._hashes.searchsorted(key), self._hashes.searchsorted(key, "right")
+        if first == stop:
+            return []
+        sources = dict.fromkeys(self._sources[number] for number in self._numbers[first:stop])
+        return _Names((own, source) for source in sources for own in self._names(source)).get(name)
+
+
 class Files:
     """Finds files by their names, with or without their folders and extensions."""
 
-    def __init__(self, paths: Mapping[str, PurePath], folder: PurePath | None = None) -> None:
-        """``paths`` has each file's ``source``. Names start at ``folder``, if there is one."""
+    def __init__(self, paths: Mapping[str, str], folder: str = "") -> None:
+        """``paths`` has each ``source``'s path, with slashes. Names start at ``folder``, if any."""
         self._paths, self._folder = paths, folder
 
     @cached_property
-    def _indexes(self) -> tuple[_Names, _Names]:
-        """By the whole name, and by each tail of the path; with the extension and without."""
-        whole, tails = _Names(), _Names()
-        for source, path in self._paths.items():
-            name = path.relative_to(self._folder).as_posix() if self._folder else source
-            for index, forms in ((whole, [name]), (tails, _tails(path.as_posix()))):
-                for form in forms:
-                    for key in {form, _stem(form)}:
-                        index.add(key, source)
-        return whole, tails
+    def _by_whole_name(self) -> _FileIndex:
+        def name(source: str) -> list[str]:
+            inside = self._paths[source].removeprefix(self._folder).lstrip("/")
+            return [inside if self._folder else source]
+
+        return _FileIndex(list(self._paths), name)
+
+    @cached_property
+    def _by_tail(self) -> _FileIndex:
+        return _FileIndex(list(self._paths), lambda source: _tails(self._paths[source]))
 
     def called(self, name: str) -> list[str]:
         """The sources that have this name."""
-        return self._indexes[0].get(name) or self._indexes[1].get(name)
+        return self._by_whole_name.get(name) or self._by_tail.get(name)
 
     def at(self, path: str, folder: Path | None) -> list[str]:
         """The sources that a path may mean, in a table in ``folder``. The files may have moved."""
         path = path.replace("\\", "/").removeprefix("./")
         beside = os.path.normpath(folder / path) if folder else ""
-        if found := self._indexes[1].get(beside.lstrip("/")):
+        if found := self._by_tail.get(beside.lstrip("/")):
             return found
         if "/" in path and os.path.lexists(beside):  # It is not for a namesake somewhere else.
             return []
         forms = [*_tails(path), *map(_stem, _tails(path))]
         found = self.called(path) or self.called(_stem(path))
-        return found or next(
-            filter(None, map(self._indexes[0].get if folder else self.called, forms)), []
-        )
+        look_up = self._by_whole_name.get if folder else self.called
+        return found or next(filter(None, map(look_up, forms)), [])
 
 
 def _tails(path: str) -> list[str]:
@@ -110,21 +140,21 @@ class Matcher:
     def add(self, table: pd.DataFrame, files: Files, folder: Path | None = None) -> None:
         """Take a table of ``read_labels``. With its ``folder``, a doubtful name is an error."""
         none = [""] * len(table)
-        names = [table.get(role, none) for role in ("spectrum_id", "file", "star_id")]
-        own = [spectrum or file for spectrum, file in zip(names[0], names[1], strict=True)]
+        spectra, paths, stars = (table.get(r, none) for r in ("spectrum_id", "file", "star_id"))
+        own = [spectrum or path for spectrum, path in zip(spectra, paths, strict=True)]
         found = [files.at(name, folder) if name else [] for name in own]
         if "spectrum_id" not in table and not any(found):  # "source" may hold something else.
-            own = [name if not star else "" for name, star in zip(own, names[2], strict=True)]
-            if not any(map(files.called, names[2])):  # The id may be a running number.
+            own = [name if not star else "" for name, star in zip(own, stars, strict=True)]
+            if not any(map(files.called, stars)):  # The id may be a running number.
                 others = (list(table[h]) for h in table if is_name(h) and h not in NAMES)
                 if calls := next((c for c in others if any(map(files.called, c))), None):
                     own, found = calls, list(map(files.called, calls))
-        rows = zip(own, found, names[2], strict=True)
+        rows = zip(own, found, stars, strict=True)
         for row, (name, sources, star) in enumerate(rows, self.size):
             if len({PurePath(source).parent for source in sources}) > 1:
                 if folder:
                     rivals = " or ".join(sources[:2])
-                    raise StarloomError(f"{name!r} could be {rivals}. Write its folder too.")
+                    raise StarloomError(f"{name!r} could be {rivals}: write its folder too")
                 sources = []
             for source in sources if name else files.called(star):
                 (self.files if name else self.stems)[source].append(row)
@@ -152,17 +182,12 @@ def match_catalogue(table: pd.DataFrame, catalogue: pd.DataFrame, radius: float)
     from scipy.spatial import KDTree
 
     sources = catalogue["source"].drop_duplicates(keep=False)  # A file of many spectra names none.
-    files, visits, stars = (
-        Files({source: PurePath(source) for source in sources}),
-        Matcher(),
-        Matcher(),
-    )
+    files, visits, stars = Files({source: source for source in sources}), Matcher(), Matcher()
     visits.add(table.drop(columns="star_id", errors="ignore"), files)
     stars.add(table.drop(columns=["file", "spectrum_id"], errors="ignore"), files)
     pairs = []
-    for row, (name, source, star) in enumerate(
-        catalogue[["spectrum_id", "source", "star_id"]].values
-    ):
+    names = zip(catalogue["spectrum_id"], catalogue["source"], catalogue["star_id"], strict=True)
+    for row, (name, source, star) in enumerate(names):
         own = visits.spectra.get(name) or visits.of_spectrum(name, source) or stars.stars.get(name)
         pairs += [(row, theirs, BY_SPECTRUM) for theirs in own or stars.stems.get(source, [])]
         pairs += [

@@ -14,8 +14,10 @@ from starloom.grid.interpolation import to_labels, to_points
 from starloom.params.fit import AnchorSettings, Fit
 from starloom.project import Project
 from starloom.schema import LABELS, Array
-from starloom.schema.catalogue import VALID_WITH
-from starloom.store.verified import open_store
+from starloom.schema.catalogue import VALID_WITH, VALIDITY
+from starloom.store.frames import frame_of
+from starloom.store.verified import open_store, read_attributes
+from starloom.tables.matching import MATCHED_BY
 from starloom.validation.check import spread
 from starloom.validation.references import read_references
 
@@ -32,10 +34,13 @@ class Anchoring:
 
 def measure_anchor(project: Project, table: Path) -> Anchoring:
     """The anchor that puts a built project's valid labels on the scale of a table."""
-    recorded = open_store(project.product("fits.zarr"), "fits").attrs["parameters"]
+    recorded = read_attributes(project.product("fits.zarr"))["parameters"]
     settings = Fit.model_validate_json(recorded)
     if settings.method == "paper":
-        raise StarloomError("An anchor belongs to the corrected fit, and fit.method was paper.")
+        raise StarloomError(
+            "An anchor belongs to the corrected fit, and this project was built with the paper's. "
+            "Set fit.method to corrected in params.yaml, and run `dvc repro`."
+        )
     library = Corrections.open(project.product("correction.zarr")).folds[-1].library
     present = settings.anchor
     if present.library != library:  # it was not applied
@@ -65,8 +70,8 @@ def _matched_stars(project: Project, table: Path) -> tuple[Array, Array]:
 
     A label that is not valid is still needed to place the star, so the table's is dropped instead.
     """
-    catalogue = open_store(project.product("catalogue.zarr"), "catalogue")
-    rows = pd.DataFrame({name: catalogue[name].values for name in catalogue})
+    catalogue = open_store(project.product("catalogue.zarr"), "catalogue", load_text=False)
+    rows = frame_of(catalogue, (*MATCHED_BY, *LABELS, *VALIDITY))
     found = read_references(table, rows, project.params.validation.match_radius).values()
     labels = (one.values.reindex(columns=LABELS) for one in found)
     theirs = next((values for values in labels if values.notna().any(axis=None)), None)

@@ -15,6 +15,7 @@ from starloom.spectral.lattice import LIGHT_SPEED, Lattice
 from starloom.spectral.photometry import magnitude
 from starloom.validation.check import FGK, Check, Metrics, not_run, spread
 
+COLUMNS = (*LABELS, "av", "rv", "valid", "flux_calibration")
 LINES = {"h_alpha": 6564.6, "h_beta": 4862.7, "h_gamma": 4341.7, "h_delta": 4102.9}
 """Vacuum Å"""
 _BLOCK, _BLOCKS = 256, 12

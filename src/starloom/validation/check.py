@@ -17,16 +17,20 @@ MIN_POINTS = 3
 """Fewer have no scatter and no slope."""
 
 Metrics = dict[str, Any]
+"""Figures by name, nested, as they are written to data/metrics."""
 
 
 @dataclass(frozen=True)
 class Check:
+    """What one check found."""
+
     metrics: Metrics
     points: xr.Dataset = field(default_factory=xr.Dataset)
     """What the report draws. Along "spectrum", the rows are the catalogue's."""
 
 
 def not_run(reason: str) -> Check:
+    """A check that lacks its input. ``reason`` completes the sentence "Not run: ..."."""
     return Check({"not_run": reason})
 
 
@@ -76,6 +80,7 @@ def robust_line(x: Array, y: Array) -> tuple[float, float]:
 
 
 def percent(part: int, whole: int) -> float:
+    """100 × part / whole; NaN if the whole is 0."""
     return 100 * part / whole if whole else np.nan
 
 

@@ -17,6 +17,8 @@ from starloom.validation.check import (
     valid_errors,
 )
 
+COLUMNS = ("teff", "av", "av_err", "av_err_total", "av_valid", "flux_calibration", "dereddened")
+
 
 def dust_maps(rows: pd.DataFrame, references: Mapping[str, pd.DataFrame]) -> Check:
     """The line of Eq. 15, and the map's own error by Eq. 16, for each table of reddening."""

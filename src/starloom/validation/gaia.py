@@ -9,6 +9,7 @@ import xarray as xr
 from starloom.schema import Array
 from starloom.validation.check import MIN_POINTS, Check, not_run
 
+COLUMNS = ("teff", "logg", "av", "valid", "av_valid", "dereddened")
 _NEEDED = ["gaia_g", "bp_rp", "parallax"]
 _EXTINCTION = np.array(
     [

@@ -8,7 +8,7 @@ import xarray as xr
 
 from starloom.grid.basis import Basis
 from starloom.schema import QUANTITIES, Array
-from starloom.schema.catalogue import VALID_WITH
+from starloom.schema.catalogue import VALID_WITH, VALIDITY
 from starloom.validation.check import (
     FGK,
     Check,
@@ -23,12 +23,19 @@ from starloom.validation.check import (
 
 KNOWN = "known_labels"
 """The name of the survey's own labels among the references."""
+COLUMNS = (
+    *("star_id", "flux_calibration", "dereddened", *VALIDITY),
+    *(name + suffix for name in QUANTITIES for suffix in ("", "_err_total")),
+)
 
 
 def reference_labels(
     rows: pd.DataFrame, references: Mapping[str, pd.DataFrame], basis: Basis
 ) -> Check:
-    """Each reference has a row for each of the catalogue's."""
+    """The offset, scatter and slope of each quantity against each reference, in groups of Teff.
+
+    Each reference has a row for each of the catalogue's ``rows``, with NaN where it gives nothing.
+    """
     tables = {name: _comparable(rows, table) for name, table in references.items()}
     tables = {name: table for name, table in tables.items() if table.notna().any(axis=None)}
     if not tables:
@@ -64,8 +71,9 @@ def _compare(rows: pd.DataFrame, table: pd.DataFrame, basis: Basis) -> Metrics:
             "above_7000": hot,
             "above_7000_in_grid": hot & inside,
         }
+        own = rows[["star_id", name, f"{name}_err_total", VALID_WITH[name]]]
         metrics[name] = {
-            group: _agreement(name, rows[chosen], table[name][chosen].to_numpy())
+            group: _agreement(name, own[chosen], table[name][chosen].to_numpy())
             for group, members in groups.items()
             if (chosen := table[name].notna() & members).any()
         }

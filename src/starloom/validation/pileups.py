@@ -9,6 +9,7 @@ from starloom.schema import LABELS, Array
 from starloom.schema.catalogue import has_flag
 from starloom.validation.check import FGK, Check, Metrics, not_run, percent
 
+COLUMNS = ("flags", *LABELS, *(f"{name}_at_edge" for name in LABELS))
 NEAR = 0.05
 """A label within this share of a cell is on the node. Its flanks reach three times as far."""
 _SIGNIFICANT = 3

@@ -9,10 +9,16 @@ import xarray as xr
 from starloom.catalogue.errors import random_error
 from starloom.params.catalogue import Errors
 from starloom.schema import LABELS, QUANTITIES, Array
-from starloom.schema.catalogue import VALID_WITH
+from starloom.schema.catalogue import VALID_WITH, VALIDITY
 from starloom.statistics import MAD_TO_SIGMA, pair_deltas, pairs, width
 from starloom.validation.check import Check, Metrics, not_run, tail
 
+_ESTIMATES = ("", "_err", "_err_raw", "_noise")
+COLUMNS = (
+    *("star_id", "duplicate_of", "priors", "continuum_used", "line_width", *VALIDITY),
+    *(name + suffix for name in QUANTITIES for suffix in _ESTIMATES),
+    *(name + suffix for name in LABELS for suffix in ("_bayes", "_bayes_err")),
+)
 _TAIL = "past_3_sigma_percent"
 
 

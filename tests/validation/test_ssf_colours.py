@@ -10,8 +10,8 @@ from support.mastar import MASTAR
 from support.toy_library import build, library, random_labels, surface_flux
 
 from starloom.project import Project
-from starloom.ssf.validation import anchored_photometry, b_minus_v
 from starloom.store.verified import open_store
+from starloom.validation.ssf_colours import anchored_photometry, b_minus_v
 
 LABELS = random_labels(20, (5000, 6500), (4, 4.8), (-0.6, 0.3), seed=9)
 

@@ -5,39 +5,31 @@ A star that trained a model is judged by the prediction of the fold that left it
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import resources
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from starloom.project import Project
 from starloom.schema import Array
+from starloom.spectra import miles
 from starloom.spectra.inputs import data_files
 from starloom.spectral.extinction import transmission
 from starloom.spectral.photometry import covers, magnitude
 from starloom.ssf.artifact import KIND
 from starloom.ssf.domain import LABELS
-from starloom.ssf.selection import describe, labels_of, with_labels
+from starloom.ssf.selection import best_visits, describe, labels_of, with_labels
 from starloom.ssf.submodel import SubModel, banded, read_submodel
 from starloom.statistics import scatter
 from starloom.store.verified import read_arrays
-from starloom.tables import fits
-from starloom.tables.files import naming, read_head
-from starloom.tables.headings import match_headings, split_heading
-from starloom.tables.labels import as_labels
-from starloom.tables.matching import survey_stars
-from starloom.tables.reader import parse_table
-
-Metrics = dict[str, Any]
+from starloom.tables.files import naming
+from starloom.tables.matching import MATCHED_BY, survey_stars
+from starloom.validation.check import Metrics
+from starloom.validation.magnitudes import read_magnitudes
 
 NEARBY = 20
 """mas; stars of larger parallax are taken to be unreddened."""
 _MILES_FILE = r"MILES_res2\.50_star_m(\d{4})V"
 _FILTERS = {"PS1": "panstarrs", "APASS": "sdss2010"}
-_SURVEY_NAMES = {"PS1": ("ps1", "panstarrs"), "APASS": ("apass",)}
-_OWN_HEADINGS = {"PS1": "{0}meanpsfmag {0}p1", "APASS": "sloan{0} {0}pmag"}
 _MAX_STARS = 5000
 """Of a table, evenly spaced, for each model."""
 _PAPER: dict[str, dict[str, Metrics]] = {
@@ -85,21 +77,17 @@ def _models(project: Project) -> Iterator[tuple[str, _Judged]]:
         path = project.product(f"ssf/{name}.zarr")
         if isinstance(model := read_submodel(path), SubModel):
             arrays = read_arrays(path, KIND)[0]
-            yield (
-                name,
-                _Judged(model, pd.DataFrame(arrays["held_out_flux"], list(arrays["tested"]))),
-            )
+            held_out = pd.DataFrame(arrays["held_out_flux"], list(arrays["tested"]))
+            yield name, _Judged(model, held_out)
 
 
-def _survey(project: Project) -> pd.DataFrame:
-    return describe(project.product("survey.zarr"), project.product("catalogue.zarr"))
+def _survey(project: Project, *more: str) -> pd.DataFrame:
+    return describe(project.product("survey.zarr"), project.product("catalogue.zarr"), more)
 
 
 def _labelled(project: Project, table: pd.DataFrame, model: SubModel) -> pd.DataFrame:
     """One row a star, from its best visit."""
-    table = with_labels(table, model.domain, project.params.ssf.selection)
-    table = table.sort_values(["known", "fit_snr"], ascending=False, kind="stable")
-    return table.drop_duplicates("star_id")
+    return best_visits(with_labels(table, model.domain, project.params.ssf.selection))
 
 
 def _summary(differences: Array) -> Metrics:
@@ -113,12 +101,13 @@ def _summary(differences: Array) -> Metrics:
 
 def b_minus_v(project: Project) -> Metrics:
     """Predicted − Hipparcos B−V, in mag, of the nearby MILES stars in either library."""
-    with resources.files("starloom").joinpath("data/miles-hipparcos.csv").open("rb") as file:
-        hipparcos = pd.read_csv(file, index_col="miles_id")
+    hipparcos = miles.hipparcos().set_index("miles_id")
     observed = hipparcos["b_v"][hipparcos["parallax_mas"] > NEARBY]
-    calibrators = describe(project.product("calibrators.zarr"), None)
-    table = pd.concat([_survey(project), calibrators], ignore_index=True)
-    table["miles_id"] = table["source"].str.extract(_MILES_FILE)[0].astype(float)
+    libraries = (
+        _survey(project, "source"),
+        describe(project.product("calibrators.zarr"), None, ["source"]),
+    )
+    table = pd.concat(map(_of_miles, libraries), ignore_index=True)
     table["b_v"] = table["miles_id"].map(observed)
     table = table.dropna(subset="b_v").drop_duplicates("miles_id")
     found = {}
@@ -132,6 +121,12 @@ def b_minus_v(project: Project) -> Metrics:
     return _summary(pd.DataFrame(found).mean(axis=1).to_numpy()) | each
 
 
+def _of_miles(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that come from MILES's files, with each star's number as ``miles_id``."""
+    number = table["source"].str.extract(_MILES_FILE, expand=False).astype(float)
+    return table.assign(miles_id=number)[number.notna()]
+
+
 def anchored_photometry(project: Project) -> Metrics:
     """Observed − predicted r and i, in mag, once the prediction is scaled to the observed g.
 
@@ -142,7 +137,7 @@ def anchored_photometry(project: Project) -> Metrics:
     found: Metrics = {}
     for inner in data_files(folder):
         with naming(folder / inner):
-            table, systems = _photometry(folder / inner)
+            table, systems = read_magnitudes(folder / inner)
         for system, magnitudes in systems.items():
             key = f"{inner.as_posix()}: {system}"
             if system not in _FILTERS:
@@ -152,39 +147,8 @@ def anchored_photometry(project: Project) -> Metrics:
     return found or {"not_run": "no reference table gives PS1 or APASS g with r or i"}
 
 
-def _photometry(path: Path) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
-    """A table's labels, and its g, r and i in each system that it has."""
-    if read_head(path).startswith(fits.MAGIC):  # other checks' tables can be too large to read
-        first = next((hdu.columns for hdu in fits.read_hdus(path) if hdu.is_table), ())
-        if not _bands(list(first), path):
-            return pd.DataFrame(), {}
-    table = parse_table(path)
-    systems = {
-        system: pd.DataFrame({band: pd.to_numeric(table[h], errors="coerce") for band, h in own})
-        for system, own in _bands(list(table.columns), path).items()
-    }
-    systems = {name: values[(values > -2) & (values < 30)] for name, values in systems.items()}
-    return as_labels(table) if systems else table, systems
-
-
-def _bands(headings: list[str], path: Path) -> dict[str, list[tuple[str, str]]]:
-    """Each system's bands and their headings. Plain headings take the file name's system."""
-    stem = split_heading(path.name)[0]
-    named = [s for s, names in _SURVEY_NAMES.items() if any(name in stem for name in names)]
-    patterns = {
-        system: _OWN_HEADINGS[system] + "".join(f" {n}{{0}} {{0}}{n} {n}{{0}}mag" for n in names)
-        for system, names in _SURVEY_NAMES.items()
-    }
-    plain = named[0] if len(named) == 1 else "unknown system"
-    patterns[plain] = patterns.get(plain, "") + " {0} {0}mag mag{0}"
-    found = {
-        s: match_headings(headings, {b: p.format(b) for b in "gri"}) for s, p in patterns.items()
-    }
-    return {s: list(bands.items()) for s, bands in found.items() if "g" in bands and len(bands) > 1}
-
-
 def _anchored(project: Project, table: pd.DataFrame, mags: pd.DataFrame, system: str) -> Metrics:
-    survey, group = _survey(project), _FILTERS[system]
+    survey, group = _survey(project, *MATCHED_BY), _FILTERS[system]
     ids = survey_stars(table, survey, project.params.validation.match_radius)
     table = table.reindex(columns=["teff", "logg", "feh", "abs_g", "av"]).join(mags)
     found: Metrics = {}
