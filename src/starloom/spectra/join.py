@@ -65,7 +65,7 @@ class _Layer:
             for name in QUANTITIES:
                 mean, width = frame.reindex(columns=[f"prior_{name}", f"prior_{name}_err"]).T.values
                 if (np.isnan(mean) != np.isnan(width)).any():
-                    raise StarloomError(f"each prior_{name} needs a prior_{name}_err of 0 or more")
+                    raise StarloomError(f"each prior_{name} needs prior_{name}_err, of 0 or more")
             self.matcher.add(frame, files, _absolute(path).parent)
         self.table_of += [table] * len(frame)
         return table
