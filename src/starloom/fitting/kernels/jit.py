@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 from starloom.store.cache import cache_folder
 from starloom.store.sources import code_key
@@ -31,6 +32,15 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+
+
+def inner(function: F) -> F:
+    """For a function that only kernels call. Called from Python, it runs as plain Python.
+
+    It compiles faster than a kernel: it needs no entry for Python, and no copy for each constant
+    that it is called with.
+    """
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
