@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from starloom.store.folders import sha256
+
 PACKAGE = Path(__file__).resolve().parents[1]
 
 _HUBS = ("starloom", "starloom.params")
@@ -21,6 +23,14 @@ _IMPORT = re.compile(
 )
 _DATA = re.compile(r'"data(?:/|" / ")([\w.-]+)')
 _TEMPLATE = re.compile(r'"([\w-]+\.html)"')
+_REMARK = re.compile(
+    r"""(?x)
+    \n[ ]*\"{3} [^"]*+ (?:"(?!"")[^"]*+)*+ \"{3} (?=\n)  # a docstring
+    | \#.*
+    | ( \"{3}[\s\S]*?\"{3} | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+' )  # text, which stays
+    """
+)
+_LINE_END = re.compile(r" *\n(?: *\n)*")
 
 
 def source_files(*modules: str) -> list[Path]:
@@ -48,20 +58,25 @@ def source_files(*modules: str) -> list[Path]:
         path = _file_of(module)
         if path is None:
             raise ModuleNotFoundError(f"starloom has no module {module}")
-        text = _FOR_TYPES_ONLY.sub("", path.read_text(encoding="utf-8"))
-        files |= {path, *_data_named(text, path.parent)}
-        waiting += [module.rpartition(".")[0], *_imported(text)]
+        data, imported = _needs(path)
+        files |= {path, *data}
+        waiting += [module.rpartition(".")[0], *imported]
     return sorted(path.relative_to(PACKAGE) for path in files)
 
 
 @cache
 def code_key(*modules: str) -> str:
-    """A hash that changes whenever one of the ``source_files`` of ``modules`` does."""
-    digest = hashlib.sha256()
-    for path in source_files(*modules):
-        digest.update(f"{path.as_posix()}\n".encode())
-        digest.update((PACKAGE / path).read_bytes())
-    return digest.hexdigest()[:16]
+    """A hash that changes whenever one of the ``source_files`` of ``modules`` does.
+
+    Comments, docstrings and blank lines do not count.
+    """
+    digests = (f"{path.as_posix()} {_digest(path)}\n" for path in source_files(*modules))
+    return hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
+
+
+def without_remarks(source: str) -> str:
+    """Python source without its comments, docstrings and blank lines."""
+    return _LINE_END.sub("\n", "".join(filter(None, _REMARK.split(f"\n{source}"))))
 
 
 def files_in(path: Path) -> list[Path]:
@@ -70,6 +85,21 @@ def files_in(path: Path) -> list[Path]:
     return [file for file in found if file.is_file() and file.parent.name != "__pycache__"]
 
 
+@cache
+def _digest(path: Path) -> str:
+    if path.suffix != ".py":
+        return sha256(PACKAGE / path)
+    return hashlib.sha256(without_remarks((PACKAGE / path).read_text("utf-8")).encode()).hexdigest()
+
+
+@cache
+def _needs(path: Path) -> tuple[list[Path], list[str]]:
+    """The data files that a module names, and the modules that it imports."""
+    text = _FOR_TYPES_ONLY.sub("", path.read_text(encoding="utf-8"))
+    return list(_data_named(text, path.parent)), list(_imported(text))
+
+
+@cache
 def _file_of(module: str) -> Path | None:
     stem = PACKAGE.joinpath(*module.split(".")[1:])
     return next((p for p in (stem.with_suffix(".py"), stem / "__init__.py") if p.is_file()), None)
