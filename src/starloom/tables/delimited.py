@@ -11,6 +11,8 @@ from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from starloom.errors import StarloomError
 from starloom.schema import Array
@@ -76,15 +78,14 @@ class TextTable(Table):
 
     @cached_property
     def _plain(self) -> Array | None:
-        """(columns, rows), if all cells are plain numbers. NumPy parses these ten times as fast."""
+        """(columns, rows), if all cells are plain numbers. These are parsed far faster."""
         simple = len(self.headings) == len(self._names) and not is_name(self._names[0])
         if simple and any(map(_NUMBER.match, map(str.lstrip, self._body[:_SAMPLE]))):
             with suppress(ValueError):
-                separator = self._separator.strip(" ") or None
                 lines = self._body
-                if separator != "," and self.decimal_mark == ",":
+                if self._separator != "," and self.decimal_mark == ",":
                     lines = [line.replace(",", ".") for line in lines if line.strip("; \t")]
-                values = np.loadtxt(lines, delimiter=separator, ndmin=2).T
+                values = _parse_numbers(lines, self._separator, len(self._names))
                 return values if len(values) == len(self._names) else None
         return None
 
@@ -118,6 +119,24 @@ class TextTable(Table):
         cells = _split(line, self._separator)
         full = len(cells) == len(self._names) and _is_data(cells[1:])
         return full and is_name(self._names[0]) and not line[sign.end() :].startswith(" ")
+
+
+def _parse_numbers(lines: list[str], separator: str, width: int) -> Array:
+    """(columns, rows), or a ValueError. Arrow is the faster, but it knows no comments, and no
+    columns that are aligned with spaces."""
+    names = list(map(str, range(width)))
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader("\n".join(lines).encode()),
+            arrow_csv.ReadOptions(use_threads=False, column_names=names),
+            arrow_csv.ParseOptions(delimiter=separator, quote_char=False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.float64()), null_values=[]
+            ),
+        )
+    except pa.ArrowInvalid:
+        return np.loadtxt(lines, delimiter=separator.strip(" ") or None, ndmin=2).T
+    return np.array([column.to_numpy() for column in table.columns])
 
 
 def _keyword(found: re.Match[str]) -> tuple[str, str]:

@@ -20,6 +20,7 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.schema import Array
 from starloom.tables.files import MAX_BYTES, check_size, open_bytes, parsing
+from starloom.tables.headings import split_heading
 from starloom.tables.table import Table, with_medium
 
 MAGIC = b"SIMPLE  ="
@@ -28,7 +29,7 @@ _MAX_HEADER_BLOCKS = 2000
 _END = re.compile(r"(?:.{80})*?END {5}", re.DOTALL)
 _VALUE = re.compile(r" *(?:'((?:[^']|'')*)|([+-]?\d+) *(?:/|$)|([^/]*))")
 _REAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([EeDd][+-]?\d+)?")
-_HOURS = re.compile(r"(?i)/(?!.*deg).*\b(h|hrs?|hours?)\b")
+_RA_UNITS = {"deg": re.compile(r"(?i)/.*deg"), "h": re.compile(r"(?i)/.*\b(h|hrs?|hours?)\b")}
 """Only its comment tells a right ascension in decimal hours from one in degrees."""
 _FORM = re.compile(r" *(\d*)([LBIJKEDAXCMPQ])")
 _PIXELS = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
@@ -56,8 +57,10 @@ class Header(Mapping[str, Any]):
                 more = _VALUE.match(self.text, end + 8, end := end + 80)
                 quoted = quoted.rstrip()[:-1] + ((more and more[1]) or "")
             return quoted.replace("''", "'").rstrip()
-        if key in ("RA", "OBJRA", "RA_OBJ") and _HOURS.search(self.text, start, end):
-            return f"{(whole or other).strip()} h"
+        if key in ("RA", "OBJRA", "RA_OBJ"):
+            for unit, comment in _RA_UNITS.items():
+                if comment.search(self.text, start, end):
+                    return f"{(whole or other).strip()} {unit}"
         if whole is not None:
             return int(whole)
         if _REAL.fullmatch(other := other.strip()):
@@ -94,6 +97,7 @@ class Hdu(Table):
             raise StarloomError("a FITS header is damaged") from error
         self._end = stream.tell() + self._size
         self._tiled = "ZIMAGE" in header
+        self._layouts = [(0, 0, "")]
         self.is_table = header.get("XTENSION") in ("BINTABLE", "TABLE") and not self._tiled
         # TOPCAT keeps a table's description as an image of bytes.
         self.is_image = self._size > 0 and not self.is_table and "VOTMETA" not in header
@@ -110,8 +114,7 @@ class Hdu(Table):
 
     def unit(self, heading: str) -> str:
         unit, ucd = (self.meta.get(f"{key}{self.columns[heading]}") for key in ("TUNIT", "TUCD"))
-        self.units = {heading: with_medium(unit, ucd)}
-        return super().unit(heading)
+        return with_medium(unit, ucd) or split_heading(heading)[1]
 
     def load(self, limit: int = MAX_BYTES) -> Self:
         """Read the data, unless they end more than ``limit`` bytes into the file."""
@@ -171,13 +174,13 @@ class Hdu(Table):
 
     def _layout(self, number: int) -> tuple[int, int, str]:
         """Where in a row a column starts, its size in bytes, and the letter of its type."""
-        known = self.__dict__.setdefault("_known", [(0, 0, "")])
+        known = self._layouts
         while len(known) <= number:
             if not (form := _FORM.match(str(self.meta.get(f"TFORM{len(known)}")))):
                 raise StarloomError(f"the format of column {len(known)} is damaged")
             size = math.ceil(int(form[1] or 1) * _BYTES[form[2]])
             known.append((sum(known[-1][:2]), size, form[2]))
-        return known[number]  # type: ignore[no-any-return, unused-ignore]
+        return known[number]
 
     @cached_property
     def _by_astropy(self) -> Any:

@@ -1,15 +1,19 @@
 """The one table reader: CSV and other text, ECSV, IPAC, CDS, VOTable, FITS and Parquet."""
 
 import io
+import json
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from starloom.errors import StarloomError
+from starloom.schema import Array
 from starloom.tables import fits
 from starloom.tables.delimited import TextTable
 from starloom.tables.files import MAX_BYTES, check_size, open_bytes, parsing, read_head
@@ -109,28 +113,55 @@ def _from_astropy(stored: Any, meta: dict[str, Any]) -> Table:
 
 
 def _from_parquet(content: bytes) -> Table:
-    from pyarrow import BufferReader, parquet
+    from pyarrow import parquet
 
     if not content.endswith(_PARQUET):
         raise StarloomError("the file is truncated")
-    file = parquet.ParquetFile(BufferReader(content))
+    file = parquet.ParquetFile(pa.BufferReader(content))
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     check_size(4 * sum(g.column(n).num_values for g in groups for n in range(g.num_columns)))
     stored = file.read(use_threads=False)
-    frame = stored.to_pandas(integer_object_nulls=True, use_threads=False)
-    frame = frame.reset_index() if any(frame.index.names) else frame
-    units, meta = _described((stored.schema.metadata or {}).get(b"table_meta_yaml", b"{}"))
+    metadata = stored.schema.metadata or {}
+    units, meta = _described(metadata.get(b"table_meta_yaml", b"{}"))
     own = {field.name: (field.metadata or {}).get(b"units", b"") for field in stored.schema}
-    units |= {name: unit.decode() for name, unit in own.items() if unit}
-    meta |= {str(key).upper(): value for key, value in frame.attrs.items()}
-    return Table({str(name): column.to_numpy() for name, column in frame.items()}, units, meta)
+    units = units | {name: unit.decode() for name, unit in own.items() if unit}
+    of_pandas = stored.schema.pandas_metadata or {}
+    attrs = json.loads(metadata.get(b"PANDAS_ATTRS", b"{}")) | of_pandas.get("attributes", {})
+    meta = meta | {str(key).upper(): value for key, value in attrs.items()}
+    columns = dict(zip(stored.column_names, map(_from_arrow, stored.columns), strict=True))
+    return Table(_with_index_first(columns, of_pandas.get("index_columns", [])), units, meta)
 
 
+def _from_arrow(column: pa.ChunkedArray) -> Array:
+    """Whole numbers beside blanks stay exact: they may be names, which a float would round."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_integer(column.type) and column.null_count:
+        return np.array(column.to_pylist(), object)
+    return np.asarray(column.to_numpy())
+
+
+def _with_index_first(columns: dict[str, Array], levels: list[Any]) -> dict[str, Array]:
+    """The columns that pandas saved, after those levels of its index that have names.
+
+    pandas stores a range only as its ends and its step.
+    """
+    index = {}
+    for level in levels:
+        if isinstance(level, str):
+            index[level] = columns.pop(level)
+        elif level["name"] is not None:
+            index[str(level["name"])] = np.arange(level["start"], level["stop"], level["step"])
+    named = {name: own for name, own in index.items() if not name.startswith("__index_level_")}
+    return named | columns
+
+
+@lru_cache(maxsize=16)
 def _described(description: str | bytes) -> tuple[dict[str, str], dict[str, Any]]:
     """Units and keywords from the YAML that astropy writes into ECSV and Parquet."""
     import yaml
 
-    header = yaml.load(description, yaml.BaseLoader)
+    header = yaml.load(description, yaml.CBaseLoader)
     units = {column["name"]: column.get("unit") for column in header.get("datatype", [])}
     entries = header.get("meta", [])
     pairs = (

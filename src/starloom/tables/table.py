@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,7 @@ def with_medium(unit: object, ucd: object) -> str:
     return str(unit or "") + (" air" if "em.wl;obs.atmos" in str(ucd) else "")
 
 
+@lru_cache(maxsize=256)
 def conversion(unit: str, wanted: str, power: int = 1) -> float:
     """What turns values in ``unit`` into the wanted unit to a power; 1 if they do not compare."""
     if not unit or not wanted or unit == wanted:
