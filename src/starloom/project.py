@@ -23,12 +23,15 @@ class Project:
         return self.root / "data" / "cache"
 
     def download(self, name: str) -> Path:
+        """The folder that a download stage fills."""
         return self.root / "data" / "downloads" / name
 
     def product(self, name: str) -> Path:
+        """The path of a product, such as ``"catalogue.zarr"``."""
         return self.root / "data" / "products" / name
 
     def metrics(self, name: str) -> Path:
+        """The file of one stage's DVC metrics."""
         return self.root / "data" / "metrics" / f"{name}.json"
 
     def write_metrics(self, name: str, values: dict[str, Any]) -> None:

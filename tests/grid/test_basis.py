@@ -7,6 +7,7 @@ import starloom.grid.build as stage
 from starloom.fitting.fitter import Fitter
 from starloom.grid.basis import Basis
 from starloom.grid.convolve import convolved
+from starloom.grid.cube import planes_of
 from starloom.grid.interpolation import Nodes, to_points
 from starloom.grid.models import ModelGrid
 from starloom.grid.starter import starter_grid
@@ -27,7 +28,9 @@ def build(folder, keep, wavelengths=(0, 1e5)):
 
     models = ModelGrid("cut", starter.labels[rows], starter.resolving_power, read)
     stage.write_cube(models, grid.Cube(), folder / "c")
-    metrics = stage.write_basis(folder / "c", grid.BasisSettings(), folder / "b")
+    metrics = stage.write_basis(
+        planes_of(open_store(folder / "c", "grid")), grid.BasisSettings(), folder / "b"
+    )
     return open_store(folder / "c", "grid"), Basis.open(folder / "b"), metrics
 
 
@@ -77,7 +80,9 @@ def test_a_stored_cube_and_one_made_on_demand_give_the_same_basis(tmp_path):
     rows = np.flatnonzero(np.isin(starter.labels[:, 0], [4500, 5000, 5500, 6000]))
     models = ModelGrid("cut", starter.labels[rows], 10_000, lambda row: starter.read(rows[row]))
     stage.write_cube(models, settings, tmp_path / "cube", lattice)
-    stage.write_basis(tmp_path / "cube", grid.BasisSettings(), tmp_path / "stored")
+    stage.write_basis(
+        planes_of(open_store(tmp_path / "cube", "grid")), grid.BasisSettings(), tmp_path / "stored"
+    )
     stage.write_basis(
         convolved(models, settings, lattice), grid.BasisSettings(), tmp_path / "direct"
     )

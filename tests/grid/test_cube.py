@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import ndtr
@@ -51,6 +53,11 @@ def test_flux_is_missing_beyond_a_short_model():
 def test_unusable_models_are_named(models, cause):
     with pytest.raises(StarloomError, match=f"one line.*{cause}"):
         make_cube(models, Cube()).compute()
+
+
+def test_an_unusable_models_file_is_named():
+    with pytest.raises(StarloomError, match=r"a\.fits \(Teff 5000, .*zero or negative"):
+        make_cube(replace(one_line(floor=0.0), files=["a.fits"]), Cube()).compute()
 
 
 @pytest.mark.parametrize("lattice", [Lattice(4.18, 2e-5, 2500), Lattice(3.6, 3e-4, 150)])

@@ -6,11 +6,11 @@ from support.mastar import MASTAR
 
 from starloom import StarloomError
 from starloom.params.lattice import LatticeSettings
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 
 
 def test_the_default_settings_give_mastars_lattice():
-    assert Lattice.from_settings(LatticeSettings()) == MASTAR
+    assert Lattice.from_settings(LatticeSettings()) == DEFAULT_LATTICE == MASTAR
 
 
 @given(st.floats(2000, 20_000), st.floats(1.15, 2), st.floats(3, 300))

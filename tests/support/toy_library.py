@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from support.mastar import MASTAR
 
+from starloom.grid.cube import planes_of
 from starloom.grid.models import ModelGrid
 from starloom.params.grid import BasisSettings, Cube
 from starloom.pipeline import ssf as stage
@@ -15,7 +16,7 @@ from starloom.pipeline.grid import write_basis, write_cube
 from starloom.project import Project
 from starloom.schema.spectra import PER_SPECTRUM
 from starloom.ssf.domain import PRODUCTS
-from starloom.store.verified import write_store
+from starloom.store.verified import open_store, write_store
 
 PIXELS = MASTAR.within((3600, 7400))
 METAL_LINE, ALPHA_LINE = 4500, 5175
@@ -45,7 +46,8 @@ def write_toy_basis(folder, lattice=MASTAR):
         "toy", labels, np.inf, lambda i: (fine, surface_flux(*labels[i, :3], fine, labels[i, 3]))
     )
     write_cube(grid, Cube(widths=2), folder / "grid.zarr", lattice)
-    write_basis(folder / "grid.zarr", BasisSettings(tolerance=1e-4), folder / "basis.zarr")
+    planes = planes_of(open_store(folder / "grid.zarr", "grid"))
+    write_basis(planes, BasisSettings(tolerance=1e-4), folder / "basis.zarr")
     return folder / "basis.zarr"
 
 

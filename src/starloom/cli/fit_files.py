@@ -14,11 +14,10 @@ from starloom.cli.outputs import Outputs
 from starloom.execution.memo import memo_until_done
 from starloom.execution.reading import reading_map
 from starloom.io.spectra import iter_spectra, native_lattice
-from starloom.params.lattice import LatticeSettings
 from starloom.project import Project
 from starloom.report.provenance import with_provenance
 from starloom.spectra.inputs import Inputs, find_inputs
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.tables.export import write_table
 
 _FEW = 20
@@ -41,7 +40,7 @@ def fit_files(
     place = Project(project) if project else None
     products = [place.product(f"{name}.zarr") for name in ("basis", "correction")] if place else []
     outputs.check([*files, *tables, *products, *inputs.tables, *inputs.spectra.values()])
-    usual = Lattice.from_settings(place.params.lattice if place else LatticeSettings())
+    usual = Lattice.from_settings(place.params.lattice) if place else DEFAULT_LATTICE
     finer = _finer_lattice(inputs, unstated, place, usual) if native else None
 
     def read() -> Iterator[xr.Dataset]:

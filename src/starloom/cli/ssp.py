@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from starloom.cli import predict as shared
+from starloom.cli import shared
 from starloom.errors import StarloomError
 
 _MAX_STEPS = 10_000
@@ -53,13 +53,13 @@ def ssp(
     from starloom.ssf import files
     from starloom.ssf.load import load_ssf
     from starloom.ssf.prediction import Prediction
-    from starloom.store.atomic import check_target
+    from starloom.store.atomic import TABLE_SUFFIXES, check_target
 
     if output.exists() and any(
         path.exists() and output.samefile(path) for path in isochrones or ()
     ):
         raise StarloomError(f"{output} is an isochrone file. Choose another name for the output.")
-    check_target(output, overwrite, (*files.SUFFIXES, templates.SUFFIX))
+    check_target(output, overwrite, (*TABLE_SUFFIXES, templates.SUFFIX))
     ssf = load_ssf(None, repo, rev, shipped=shipped)
     axes = [_values(name, words) for name, words in (("age", age), ("feh", feh), ("alpha", alpha))]
     ages, fehs, alphas = (np.squeeze(values) if values else None for values in axes)

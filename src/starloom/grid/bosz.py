@@ -11,11 +11,10 @@ import numpy as np
 
 from starloom.errors import StarloomError
 from starloom.grid.models import ModelGrid
-from starloom.params.lattice import LatticeSettings
 from starloom.params.models import Models
 from starloom.schema import Array
 from starloom.spectral.air import air_to_vacuum
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.tables.files import naming, open_bytes
 from starloom.tables.fits import read_hdus
 from starloom.tables.reader import read_table
@@ -83,10 +82,9 @@ def holds_bosz(files: Sequence[Path]) -> bool:
 
 
 def read_bosz(
-    folder: str, files: Sequence[Path], settings: Models, lattice: Lattice | None = None
+    folder: str, files: Sequence[Path], settings: Models, lattice: Lattice = DEFAULT_LATTICE
 ) -> ModelGrid:
     """The models of one composition and resolution among ``files``. Holes are normal."""
-    lattice = lattice or Lattice.from_settings(LatticeSettings())
     found = {path: model for path in files if (model := _identify(path))}
     for field, setting, wanted in (
         ("release", None, None),

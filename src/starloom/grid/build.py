@@ -5,26 +5,26 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from starloom.grid.cube import CHUNKS, make_cube, planes_of
+from starloom.grid.cube import CHUNKS, make_cube
 from starloom.grid.factorise import factorise
 from starloom.grid.interpolation import Nodes
 from starloom.grid.models import ModelGrid, Planes
 from starloom.params import grid
-from starloom.spectral.lattice import Lattice
-from starloom.store.verified import open_store, write_store
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
+from starloom.store.verified import write_store
 
 
 def write_cube(
-    models: ModelGrid, settings: grid.Cube, path: Path, lattice: Lattice | None = None
+    models: ModelGrid, settings: grid.Cube, path: Path, lattice: Lattice = DEFAULT_LATTICE
 ) -> None:
-    """Store the cube of ``models`` on ``lattice``, by default that of the default settings."""
+    """Store the cube of ``models`` on ``lattice``."""
     Nodes.of(models.labels)  # refuses labels that form no grid, before the long work
     cube = make_cube(models, settings, lattice)
     write_store(cube, path, "grid", settings.model_dump(), chunks=CHUNKS)
 
 
 def write_basis(
-    cube: Path | Planes,
+    planes: Planes,
     settings: grid.BasisSettings,
     path: Path,
     progress: Callable[[float], None] = lambda fraction: None,
@@ -33,8 +33,8 @@ def write_basis(
 
     Parameters
     ----------
-    cube
-        A stored cube, or planes that are computed on demand. Both give the same basis.
+    planes
+        Those of a stored cube, or ones that are computed on demand. Both give the same basis.
     settings, path
         How closely to factorise, and where to write.
     progress
@@ -45,7 +45,6 @@ def write_basis(
     dict
         The rank, and the median and the largest rms error in ln flux.
     """
-    planes = planes_of(open_store(cube, "grid")) if isinstance(cube, Path) else cube
     with threadpool_limits(1):  # the last digits must not depend on the number of cores
         basis = factorise(planes, settings, progress)
     write_store(basis, path, "basis", settings.model_dump())

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from starloom.errors import StarloomError
-from starloom.grid.models import ModelGrid, Planes
+from starloom.grid.models import ModelGrid, Planes, describe_model
 from starloom.params.grid import Cube
 from starloom.schema import Array
 from starloom.spectral.lattice import Lattice
@@ -84,7 +84,8 @@ class _Convolver:
             yield shared, np.array(batch)
 
     def name_of(self, row: int) -> str:
-        return f"{self.models.name}: the model at {self.models.labels[row].tolist()}"
+        models = self.models
+        return f"{models.name}: {describe_model(models.labels, models.files, row)}"
 
     def _broaden(self, models: Array, sampling: "_Sampling", rows: Array) -> Array:
         fine = rebin(sampling.wavelength[sampling.used], models[:, sampling.used], sampling.edges)

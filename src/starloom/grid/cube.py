@@ -6,14 +6,13 @@ import xarray as xr
 from starloom.grid.convolve import convolved
 from starloom.grid.models import ModelGrid, Planes
 from starloom.params.grid import Cube
-from starloom.params.lattice import LatticeSettings
 from starloom.schema import LABELS, QUANTITIES, Array
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 
 CHUNKS = {"sigma": 1, "model": 128}
 
 
-def make_cube(models: ModelGrid, settings: Cube, lattice: Lattice | None = None) -> xr.Dataset:
+def make_cube(models: ModelGrid, settings: Cube, lattice: Lattice = DEFAULT_LATTICE) -> xr.Dataset:
     """A dask-backed cube (Lazarz et al. 2022, §2.4).
 
     Parameters
@@ -31,7 +30,6 @@ def make_cube(models: ModelGrid, settings: Cube, lattice: Lattice | None = None)
     import dask
     import dask.array
 
-    lattice = lattice or Lattice.from_settings(LatticeSettings())
     planes = convolved(models, settings, lattice)
     rows = np.arange(len(models.labels))
     lazy = dask.delayed(lambda rows: planes.read(rows, slice(None)), name="convolve", pure=False)

@@ -11,8 +11,7 @@ from pathlib import Path
 from starloom.errors import StarloomError
 from starloom.grid.models import ModelGrid
 from starloom.params import grid
-from starloom.params.lattice import LatticeSettings
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.store.cache import cache_folder
 from starloom.store.sources import code_key
 from starloom.store.unused import remove_unused
@@ -23,7 +22,7 @@ _UNUSED_DAYS = 90
 """A cached basis that no fit has opened for so long goes when another is built."""
 
 
-def default_basis(lattice: Lattice | None = None) -> Path:
+def default_basis(lattice: Lattice = DEFAULT_LATTICE) -> Path:
     """The basis that a project builds from the starter grid, with default settings.
 
     Parameters
@@ -38,7 +37,6 @@ def default_basis(lattice: Lattice | None = None) -> Path:
     """
     from starloom.grid.starter import starter_grid
 
-    lattice = lattice or Lattice.from_settings(LatticeSettings())
     return cached_basis(starter_grid, "starter", lattice, grid.Cube(), grid.BasisSettings())
 
 

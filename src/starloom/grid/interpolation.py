@@ -26,6 +26,7 @@ def to_points(labels: Array) -> Array:
 
 
 def to_labels(points: Array) -> Array:
+    """The inverse of ``to_points``."""
     labels = np.array(points, float)
     labels[..., 0] = np.exp(labels[..., 0])
     return labels
@@ -42,6 +43,7 @@ class Nodes:
 
     @classmethod
     def of(cls, labels: Array) -> "Nodes":
+        """The nodes of models whose labels have the shape (model, 4)."""
         found = [np.unique(column, return_inverse=True) for column in to_points(labels).T]
         nodes = cls(*zip(*found, strict=True))
         if np.prod(nodes.shape, dtype=float) > MAX_NODES:

@@ -8,7 +8,6 @@ import numpy as np
 
 from starloom.errors import StarloomError
 from starloom.grid.models import ModelGrid
-from starloom.params.lattice import LatticeSettings
 from starloom.params.models import Models
 from starloom.schema import LABELS, Array
 from starloom.spectra.formats import read_file
@@ -16,7 +15,7 @@ from starloom.spectra.inputs import Inputs
 from starloom.spectra.join import Labels
 from starloom.spectra.observed import Observed, Unreadable
 from starloom.spectral.air import air_to_vacuum
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.spectral.noise import is_normalised
 
 _SAMPLE = 9
@@ -26,10 +25,9 @@ _CGS_RANGE = (0.4, 2.0)
 
 
 def read_labelled_models(
-    folder: str, inputs: Inputs, settings: Models, lattice: Lattice | None = None
+    folder: str, inputs: Inputs, settings: Models, lattice: Lattice = DEFAULT_LATTICE
 ) -> ModelGrid:
     """The spectra that the folder's tables give labels for."""
-    lattice = lattice or Lattice.from_settings(LatticeSettings())
     nodes = _nodes(folder, inputs)
     labels = np.array(sorted(nodes))
     paths = [nodes[tuple(row)] for row in labels]

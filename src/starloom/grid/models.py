@@ -12,6 +12,13 @@ SEARCH_WINDOW_KMS = 20_709.0
 """The width of the running mean that parts a model's lines from its continuum, in the search."""
 
 
+def describe_model(labels: Array, files: Sequence[str], row: int) -> str:
+    """One model's labels, and its file if that is known, for a message."""
+    teff, logg, feh, alpha = labels[row]
+    words = f"Teff {teff:g}, log g {logg:g}, [Fe/H] {feh:g}, [α/Fe] {alpha:g}"
+    return f"{files[row]} ({words})" if files else f"the model at {words}"
+
+
 @dataclass(frozen=True)
 class ModelGrid:
     """Labelled model spectra that are read on demand."""
@@ -44,9 +51,7 @@ class Planes:
 
     def describe(self, row: int) -> str:
         """One model's labels, and its file if that is known."""
-        teff, logg, feh, alpha = self.labels[row]
-        labels = f"Teff {teff:g}, log g {logg:g}, [Fe/H] {feh:g}, [α/Fe] {alpha:g}"
-        return f"{self.files[row]} ({labels})" if self.files else f"the model at {labels}"
+        return describe_model(self.labels, self.files, row)
 
     def without(self, rows: Array) -> "Planes":
         """The same planes, with holes in place of these models."""

@@ -92,7 +92,9 @@ class Census:
         return (np.r_[0, between] + np.r_[between, 0]) / 2
 
     def mass_below(self, initial_mass: float) -> float:
+        """The mass in stars that formed lighter than this, all in solar units."""
         return float(np.interp(initial_mass, self.initial_mass, self.mass))
 
     def remnants_above(self, initial_mass: float) -> float:
+        """The mass that stars which formed heavier than this leave, all in solar units."""
         return float(self.remnants[-1] - np.interp(initial_mass, self.initial_mass, self.remnants))

@@ -1,8 +1,7 @@
 """Isochrones as MIST, PARSEC, BaSTI and FSPS write them: blocks of numbers under comment lines."""
 
-import gzip
+import io
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,6 +10,8 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.populations.isochrones import Isochrone, Isochrones
 from starloom.schema import Array
+from starloom.spectral.photometry import SOLAR_LOGG, SOLAR_TEFF
+from starloom.tables.files import naming, open_bytes
 
 MAX_BYTES = 10**9
 """Of one file, unpacked."""
@@ -34,7 +35,6 @@ _FSPS_NAME = re.compile(r"z(?:([mp])(\d\.\d+)|(0\.\d+))")
 _PARSEC_SOLAR_Z = 0.0152
 _FSPS_SOLAR_Z = {"parsec": _PARSEC_SOLAR_Z, "basti": 0.020, "geneva": 0.020}
 _PADOVA_SOLAR_Z = 0.019
-_SOLAR_LOGG, _SOLAR_TEFF = 4.438, 5772
 _DEAD = -9
 """PARSEC gives a remnant log L = −9.999."""
 _MASS_SLACK = 0.02
@@ -67,7 +67,7 @@ def read_isochrones(paths: str | Path | Iterable[str | Path]) -> Isochrones:
     found: dict[tuple[str, str], tuple[Isochrone, Path]] = {}
     files = (f for p in given for f in (_listing(p) if p.is_dir() else [p]))
     for path in dict.fromkeys(files):
-        try:
+        with naming(path):
             for isochrone in _read(path):
                 key = f"{isochrone.age:.6g}", f"{isochrone.feh + 0:.4f}"
                 if key in found:
@@ -75,8 +75,6 @@ def read_isochrones(paths: str | Path | Iterable[str | Path]) -> Isochrones:
                         f"{found[key][1].name} has an isochrone of {key[0]} Gyr and this [Fe/H] too"
                     )
                 found[key] = isochrone, path
-        except (OSError, ValueError, EOFError, zlib.error) as error:
-            raise StarloomError(f"{path}: {getattr(error, 'strerror', None) or error}.") from error
     unstated = [path for isochrone, path in found.values() if np.isnan(isochrone.feh)]
     if not found:
         raise StarloomError(f"There are no isochrone files in {', '.join(map(str, given))}.")
@@ -115,8 +113,7 @@ def _blocks(path: Path) -> Iterator[tuple[str, list[str]]]:
     comments: list[str] = []
     rows: list[str] = []
     left = MAX_BYTES
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+    with io.TextIOWrapper(open_bytes(path), "utf-8-sig", "replace") as file:
         while line := file.readline(left + 1):
             if (left := left - len(line)) < 0:
                 raise ValueError(f"it passes the limit of {MAX_BYTES:,} bytes")
@@ -181,7 +178,7 @@ def _checked(age: float, feh: float, columns: dict[str, Array]) -> Isochrone:
         raise ValueError(f"the initial masses of its isochrone of {age:g} Gyr do not rise")
     if log_teff.min() < 2.5 or log_teff.max() > 7 or log_l.max() > 9 or mass.min() <= 0:
         raise ValueError(f"its isochrone of {age:g} Gyr has a log Teff, log L or mass of no star")
-    gravity = _SOLAR_LOGG + np.log10(mass) + 4 * (log_teff - np.log10(_SOLAR_TEFF)) - log_l
+    gravity = SOLAR_LOGG + np.log10(mass) + 4 * (log_teff - np.log10(SOLAR_TEFF)) - log_l
     return Isochrone(age, feh, rising, mass, log_teff, columns.get("logg", gravity), log_l)
 
 

@@ -43,8 +43,8 @@ _STYLE = {
     "savefig.dpi": 130,
     "svg.hashsalt": "starloom",
 }
-_MAX_POINTS = 20_000
-"""In one coloured scatter plot; more are thinned evenly."""
+_MAX_POINTS, _MAX_DOTS = 20_000, 100_000
+"""In one coloured scatter plot, and in a plain one; more are thinned evenly."""
 _TEFF_TICKS = (2000, 3000, 4000, 6000, 10000, 20000, 40000)
 _FEW_TEFF_TICKS = (3000, 5000, 10000, 20000, 40000)
 _SHAPES = {
@@ -70,6 +70,7 @@ def axis_name(name: str) -> str:
 
 
 def panel(xlabel: str, ylabel: str, shape: str = "small") -> Axes:
+    """The axes of a new figure, whose ``shape`` is small, large or wide."""
     size, place = _SHAPES[shape]
     axes = Figure(size).add_axes(place)
     axes.set(xlabel=xlabel, ylabel=ylabel)
@@ -87,6 +88,8 @@ def png(axes: Axes) -> bytes:
 def dots(axes: Axes, x: Array, y: Array, colour: str, label: str = "", of: int = 0) -> None:
     """Smaller and fainter the more there are; ``of`` counts all that share the axes."""
     size, alpha = _dot(of or len(x))
+    step = (of or len(x)) // _MAX_DOTS + 1
+    x, y = x[::step], y[::step]
     axes.plot(x, y, "o", markersize=size, markeredgewidth=0, color=colour, alpha=alpha, label=label)
 
 

@@ -40,6 +40,7 @@ _PAIRS = ((0, 1), (0, 2), (2, 3))
 
 
 def fit_figure(fit: Refit, row: Row) -> Figure:
+    """The whole figure of a fit, whose row of the catalogue has the ``COLUMNS``."""
     figure = Figure((13, 11), layout="constrained")
     title = figure.suptitle(_title(row), x=0.01, ha="left", fontsize=11, linespacing=1.5)
     title.set_multialignment("left")

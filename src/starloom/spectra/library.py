@@ -13,7 +13,6 @@ import numpy as np
 import xarray as xr
 
 from starloom.errors import StarloomError
-from starloom.params.lattice import LatticeSettings
 from starloom.params.spectra import Unstated
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.exposures import exposure_files
@@ -23,7 +22,7 @@ from starloom.spectra.observed import Exposure, Observed, Unreadable
 from starloom.spectra.segments import are_arms
 from starloom.spectra.standard import standardise
 from starloom.spectra.stars import Sky
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.tables.labels import without_sentinels
 
 BATCH = 256
@@ -96,7 +95,7 @@ def batches(
     lattice: Lattice | None = None,
 ) -> Iterator[xr.Dataset]:
     """Datasets of at most ``BATCH`` spectra, on ``lattice`` or else on the default one."""
-    lattice = lattice or Lattice.from_settings(LatticeSettings())
+    lattice = lattice or DEFAULT_LATTICE
     rows = _rows(spectra, unstated, labels or Labels(), lattice)
     while batch := list(islice(rows, BATCH)):
         yield _dataset(batch, lattice)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from starloom.errors import StarloomError
-from starloom.params.lattice import MAX_PIXELS, LatticeSettings
+from starloom.params.lattice import MAX_PIXELS
 from starloom.params.spectra import Unstated
 from starloom.spectra.observed import Exposure, Unreadable
 from starloom.spectra.standard import line_fwhm
-from starloom.spectral.lattice import FWHM_PER_SIGMA, Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, FWHM_PER_SIGMA, Lattice
 from starloom.spectral.lsf import SHARPEST
 
 STARTER_RANGE = (3513.0, 10_580.0)
@@ -35,7 +35,7 @@ def suited_lattice(
     wavelengths, resolving_power
         The range in vacuum Å, and the λ / FWHM, of the models. The lattice stays within both.
     """
-    default = Lattice.from_settings(LatticeSettings())
+    default = DEFAULT_LATTICE
     low, high, sharpest = math.inf, -math.inf, 0.0
     for arm in (arm for item in spectra if isinstance(item, list) for arm in item):
         used = (

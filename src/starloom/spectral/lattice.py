@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from starloom.errors import StarloomError
-from starloom.params.lattice import LatticeSettings
 from starloom.schema import Array
+
+if TYPE_CHECKING:
+    from starloom.params.lattice import LatticeSettings
 
 LIGHT_SPEED = 299_792.458
 """km/s"""
@@ -24,7 +27,7 @@ class Lattice:
     size: int
 
     @classmethod
-    def from_settings(cls, settings: LatticeSettings) -> "Lattice":
+    def from_settings(cls, settings: "LatticeSettings") -> "Lattice":
         """The lattice that params.yaml describes.
 
         The step is rounded to three digits, and the ends to whole steps. So the settings need
@@ -80,3 +83,7 @@ class Lattice:
         for low, high in ranges:
             inside |= (low <= self.wavelength) & (high >= self.wavelength)
         return inside
+
+
+DEFAULT_LATTICE = Lattice(3.5589, 1e-4, 4563)
+"""MaStar's wavelengths, which the default settings describe."""

@@ -6,12 +6,12 @@ Positions and widths are in pixels of ``PIXEL_KMS``, whichever lattice the spect
 import numpy as np
 
 from starloom.schema import Array
+from starloom.statistics import MAD_TO_SIGMA
 
 PIXEL_KMS = 69.03
 _ORDER = 6
 _WHITE_GAIN = float(np.sqrt(924))
 """The rms of the sixth difference of unit white noise: the root of 12 choose 6."""
-_SIGMA_PER_MAD = 1.4826
 _BLOCK = 250
 """Pixels over which the noise is taken to be even."""
 _BEST_SNR = 150
@@ -26,7 +26,7 @@ def _scatter(values: Array, stride: int) -> Array:
     """
     for _ in range(_ORDER):
         values = values[stride:] - values[:-stride]
-    return np.abs(values) * (_SIGMA_PER_MAD / _WHITE_GAIN)
+    return np.abs(values) * (MAD_TO_SIGMA / _WHITE_GAIN)
 
 
 def _stride(width: Array, sigma: Array) -> int:

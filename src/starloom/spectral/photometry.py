@@ -11,7 +11,8 @@ from starloom.spectral.lattice import LIGHT_SPEED
 MAX_MISSING = 0.005
 """The share of a filter's response that may lie past a spectrum's ends."""
 SOLAR_LUMINOSITY = 3.828e33
-"""erg/s (IAU 2015 B3)"""
+SOLAR_TEFF, SOLAR_LOGG = 5772, 4.438
+"""In erg/s, K and log10 of cm/s²: the nominal values of IAU 2015 Resolution B3."""
 
 TEN_PARSEC_SPHERE = 4 * np.pi * 3.0856776e19**2
 """cm²"""

@@ -25,6 +25,7 @@ def rebin(wavelength: Array, flux: Array, edges: Array) -> Array:
 
 
 def pixel_edges(centres: Array) -> Array:
+    """(pixel + 1,): halfway between the centres, and as far beyond the first and the last."""
     middles = (centres[1:] + centres[:-1]) / 2
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 

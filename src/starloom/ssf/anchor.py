@@ -13,7 +13,7 @@ import numpy as np
 
 from starloom.schema import Array
 from starloom.spectral import photometry
-from starloom.spectral.photometry import SOLAR_LUMINOSITY
+from starloom.spectral.photometry import SOLAR_LUMINOSITY, SOLAR_TEFF
 from starloom.ssf.grid_table import black_body, ln_ratio_to_black_body
 from starloom.ssf.m_dwarfs import DwarfScale
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 RED_WINDOW_KMS = 13_800
 """The width of the reddest part of a library, at which its stars are scaled to the grid."""
-_SOLAR_TEFF = 5772
 _NODES = (24, 11, 13)
 _G_MISSING = 0.1
 """The default lattice lacks the ultraviolet tail of Gaia's G, which moves M_G by about 0.01."""
@@ -110,4 +109,4 @@ def usual_luminosity(teff: Array, logg: Array, feh: Array) -> Array:
     x = np.log10(teff) - 4.1
     log_radius = 2.4427 + 0.6679 * x + 0.1771 * x**2 + 0.705 * x**3
     log_radius += -0.21415 * logg**2 + 0.02306 * logg**3 + 0.04173 * feh
-    return np.asarray(100**log_radius * (teff / _SOLAR_TEFF) ** 4)
+    return np.asarray(100**log_radius * (teff / SOLAR_TEFF) ** 4)

@@ -21,7 +21,6 @@ from starloom.store.atomic import replacing
 if TYPE_CHECKING:
     import xarray as xr
 
-SUFFIXES = (".csv", ".ecsv", ".fits", ".parquet", ".vot", ".zarr")
 MAX_VALUES = {".csv": 10**7, ".ecsv": 10**7, ".parquet": 10**7, ".fits": 5 * 10**7, ".vot": 10**6}
 """Spectra times pixels, or filters, in a table."""
 MAX_PIXELS = 1_000_000

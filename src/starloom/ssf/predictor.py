@@ -150,6 +150,7 @@ class Predictor:
         return next(self.pieces(Request(**keywords), ["magnitude"], names))[0].labelled()
 
     def sampling(self, request: Request) -> Sampling:
+        """How the model's spectra are smoothed and rebinned for a request."""
         return Sampling.of(self.wavelength, self.model.lsf_sigma, request)
 
     def pieces(

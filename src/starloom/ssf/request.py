@@ -56,6 +56,7 @@ class Instrument:
             raise StarloomError("Give resolving_power or fwhm, not both.")
 
     def grid(self) -> Array | None:
+        """(pixel,): a checked copy of the wavelengths asked for, if any, in Å."""
         if self.wavelength is None:
             return None
         grid = numbers_of("wavelength", self.wavelength)
@@ -104,6 +105,11 @@ class Request(Instrument):
         if self.uncovered not in get_args(Uncovered):
             raise StarloomError(f"uncovered must be warn, error or nan, not {self.uncovered!r}.")
 
+    def stated(self) -> dict[str, Any]:
+        """The stars' values that were given, by name, as they were given."""
+        names = ("teff", "logg", "feh", "abs_g", *OPTIONAL)
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
     def stars(
         self, model: str, takes: tuple[str, ...], width: int
     ) -> tuple[dict[str, Array], tuple[int, ...]]:
@@ -111,8 +117,7 @@ class Request(Instrument):
 
         ``width`` is the number of values to be predicted for each star.
         """
-        names = ("teff", "logg", "feh", "abs_g", *OPTIONAL)
-        stated = {k: v for k in names if (v := getattr(self, k)) is not None}
+        stated = self.stated()
         given = {k: numbers_of(k, v) for k, v in (stated | _by_dimension(stated)).items()}
         needed = set(takes) - ({"abs_g"} if "luminosity" in given else set())
         if not needed <= given.keys() <= {*takes, *OPTIONAL}:
@@ -124,17 +129,17 @@ class Request(Instrument):
         except ValueError:
             shapes = ", ".join(f"{name} {values.shape}" for name, values in given.items())
             raise StarloomError(f"The shapes do not broadcast: {shapes}.") from None
-        check_count(arrays[0].size, width, "stars")
+        _check_count(arrays[0].size, width)
         flat = {name: values.flatten() for name, values in zip(given, arrays, strict=True)}
         return flat, arrays[0].shape
 
 
-def check_count(count: int, width: int, what: str) -> None:
+def _check_count(count: int, width: int) -> None:
     """Refuse a result that would pass the limit, before any of it is allocated."""
     if count * width > MAX_VALUES or count > MAX_STARS:
         raise StarloomError(
-            f"{count:,} {what} of {width:,} values each pass the limit of {MAX_VALUES:,} values "
-            f"and {MAX_STARS:,} {what}. Predict them in parts."
+            f"{count:,} stars of {width:,} values each pass the limit of {MAX_VALUES:,} values "
+            f"and {MAX_STARS:,} stars. Predict them in parts."
         )
 
 
