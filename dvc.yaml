@@ -113,6 +113,7 @@ stages:
     - ${code}/spectral/lattice.py
     - ${code}/spectral/noise.py
     - ${code}/spectral/resample.py
+    - ${code}/statistics.py
     - ${code}/store/__init__.py
     - ${code}/store/download.py
     - ${code}/store/folders.py
@@ -155,7 +156,6 @@ stages:
     - ${code}/grid/source.py
     - ${code}/grid/starter.py
     - ${code}/params/grid.py
-    - ${code}/params/lattice.py
     - ${code}/params/models.py
     - ${code}/params/section.py
     - ${code}/params/spectra.py
@@ -184,6 +184,7 @@ stages:
     - ${code}/spectral/lattice.py
     - ${code}/spectral/noise.py
     - ${code}/spectral/resample.py
+    - ${code}/statistics.py
     - ${code}/store/__init__.py
     - ${code}/store/download.py
     - ${code}/store/folders.py
@@ -266,9 +267,11 @@ stages:
       - ${code}/spectral/lsf.py
       - ${code}/spectral/noise.py
       - ${code}/spectral/resample.py
+      - ${code}/statistics.py
       - ${code}/store/__init__.py
       - ${code}/store/atomic.py
       - ${code}/store/cache.py
+      - ${code}/store/folders.py
       - ${code}/store/migration.py
       - ${code}/store/sources.py
       - ${code}/store/unused.py
@@ -306,7 +309,6 @@ stages:
     - ${code}/grid/models.py
     - ${code}/params/correction.py
     - ${code}/params/fit.py
-    - ${code}/params/lattice.py
     - ${code}/params/section.py
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/correction.py
@@ -322,6 +324,7 @@ stages:
     - ${code}/statistics.py
     - ${code}/store/__init__.py
     - ${code}/store/cache.py
+    - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
     - ${code}/store/verified.py
@@ -352,7 +355,6 @@ stages:
     - ${code}/grid/models.py
     - ${code}/params/correction.py
     - ${code}/params/fit.py
-    - ${code}/params/lattice.py
     - ${code}/params/section.py
     - ${code}/params/spectra.py
     - ${code}/pipeline/__init__.py
@@ -393,6 +395,7 @@ stages:
     - ${code}/store/__init__.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
@@ -446,7 +449,6 @@ stages:
     - ${code}/params/correction.py
     - ${code}/params/fit.py
     - ${code}/params/grid.py
-    - ${code}/params/lattice.py
     - ${code}/params/section.py
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/catalogue.py
@@ -463,6 +465,7 @@ stages:
     - ${code}/store/__init__.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
@@ -514,7 +517,6 @@ stages:
       - ${code}/grid/interpolation.py
       - ${code}/grid/models.py
       - ${code}/params/correction.py
-      - ${code}/params/lattice.py
       - ${code}/params/section.py
       - ${code}/params/ssf.py
       - ${code}/pipeline/__init__.py
@@ -557,6 +559,7 @@ stages:
       - ${code}/statistics.py
       - ${code}/store/__init__.py
       - ${code}/store/cache.py
+      - ${code}/store/folders.py
       - ${code}/store/frames.py
       - ${code}/store/migration.py
       - ${code}/store/sources.py
@@ -595,7 +598,6 @@ stages:
     - ${code}/grid/interpolation.py
     - ${code}/grid/models.py
     - ${code}/params/catalogue.py
-    - ${code}/params/lattice.py
     - ${code}/params/section.py
     - ${code}/params/spectra.py
     - ${code}/params/ssf.py
@@ -719,7 +721,6 @@ stages:
     - ${code}/params/correction.py
     - ${code}/params/fit.py
     - ${code}/params/grid.py
-    - ${code}/params/lattice.py
     - ${code}/params/section.py
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/report.py
@@ -750,6 +751,7 @@ stages:
     - ${code}/store/__init__.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/folders.py
     - ${code}/store/frames.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
@@ -780,9 +782,7 @@ stages:
     - data/products/ssf/B.zarr
     - data/products/ssf/all.zarr
     - ${code}/errors.py
-    - ${code}/params/lattice.py
     - ${code}/params/nesting.py
-    - ${code}/params/section.py
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/summary.py
     - ${code}/project.py

@@ -1,20 +1,20 @@
-"""Each interface from a new process, and the fit beside its plain version, as Markdown.
+"""How long users wait for each command and function, as Markdown.
 
-    python benchmarks/interfaces.py [--project FOLDER] [--samples FOLDER]
+    python benchmarks/interfaces.py [--beside OTHER/.venv/bin/starloom] [--only PART...]
 
-It needs the products of `make`, and the public MaStar and LAMOST sample files.
+It needs the products of `make`, and the public sample files.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from interfaces_sizes import print_commands, print_functions
 from threadpoolctl import threadpool_limits
+from timing import BIN, seconds, shell
 
 import starloom
 from starloom.catalogue.fitters import choose_fitter
@@ -26,88 +26,76 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from support.plain import PlainFit  # noqa: E402
 
-
-def seconds(function, runs):
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return np.median(times)
+RUNS = 5
 
 
-def print_commands(project, samples, folder):
-    def shell(command, runs=5, **variables):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        options = {"cwd": project.root, "env": os.environ | {"PATH": path} | variables}
-        return seconds(
-            lambda: subprocess.run(command, check=True, capture_output=True, **options), runs
-        )
+def print_waiting(project, samples, scratch, beside):
+    """The first fit, later ones and a prediction, by turns with any other installation.
 
-    def to(name):
-        return "--overwrite", "-o", folder / name
-
-    one = next((samples / "lamost").glob("*.fits"))
-    fit_one = "starloom", "fit", one, *to("one.fits")
-    star = starloom.open_catalogue(project.root)["spectrum_id"].values[0]
+    Each installation starts from an empty cache, and is run in its own built project.
+    """
+    installations = [(BIN / "starloom", project.root), *([beside] if beside else [])]
+    file = min((samples / "lamost").glob("*.fits"))
+    fit = "fit", file, "--overwrite", "-o", scratch / "one.fits"
+    sun = "--teff=5777", "--logg=4.44", "--feh=0", "--overwrite", "-o", scratch / "sun.fits"
     commands = {
-        "`starloom --help`": ("starloom", "--help"),
-        "`starloom predict`, one star": (
-            *("starloom", "predict", "--teff=5777", "--logg=4.44", "--feh=0"),
-            *to("sun.fits"),
-        ),
-        "`starloom fit`, one file": fit_one,
-        "`starloom fit`, the 984 MILES files": (
-            *("starloom", "fit", project.download("miles")),
-            *to("miles.fits"),
-        ),
-        "`starloom ssp`, one population": (
-            "starloom",
-            "ssp",
-            "--age=10",
-            "--feh=0",
-            *to("ssp.fits"),
-        ),
-        "`starloom plot`": ("starloom", "plot", "data/products/catalogue.zarr", star, *to("a.png")),
-        "`open_catalogue()`": ("python", "-c", "import starloom; starloom.open_catalogue()"),
-        "`load_ssf()`": ("python", "-c", "import starloom; starloom.load_ssf()"),
-        "`dvc status`": ("dvc", "status"),
+        "The first `starloom fit` after installation": (1, fit),
+        "`starloom fit`, one file, to FITS": (RUNS, fit),
+        "The same, to CSV": (RUNS, (*fit[:-1], scratch / "one.csv")),
+        "The same, to FITS, with `--project`": (RUNS, (*fit, "--project=.")),
+        "`starloom predict`, one star, in a project": (RUNS, ("predict", *sun)),
     }
-    print("| From a new process | Seconds |\n|---|--:|")
-    for title, command in commands.items():
-        print(f"| {title} | {shell(command):.2f} |", flush=True)
-    cold = shell(fit_one, 1, XDG_CACHE_HOME=str(folder))
-    print(f"| The first `starloom fit` after installation | {cold:.0f} |")
+
+    def run(number, words):
+        program, folder = installations[number]
+        cache = scratch / f"cache-{number}"
+        shell(folder, program, *words, XDG_CACHE_HOME=str(cache), NUMBA_CACHE_DIR=str(cache))
+
+    other = " The other's | Ratio |" * bool(beside)
+    print(f"| From a new process | Seconds |{other}\n|---|--:|" + "--:|--:|" * bool(beside))
+    for title, (runs, words) in commands.items():
+        turns = [partial(run, number, words) for number in range(len(installations))]
+        times = np.median([list(map(seconds, turns)) for _ in range(runs)], axis=0)
+        cells = [*times, *(times[0] / times[1:])]
+        print(f"| {title} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |", flush=True)
 
 
-def print_fits(project, samples):
+def print_fits(project, samples, scratch):
     spectra = starloom.read_spectra(samples / "mastar")
     spectra = spectra.isel(spectrum=spectra["known_teff"] < 10_000)
     count = spectra.sizes["spectrum"]
     many = spectra.isel(spectrum=np.arange(20 * count) % count)
     print("\n| ms a MaStar spectrum | By default | With `mcmc: false` |\n|---|--:|--:|")
-    for method in ("corrected", "paper"):
-        fitters = (choose_fitter(project.root, method, mcmc)[0] for mcmc in (True, False))
-        times = (seconds(lambda f=f: f.fit(many), 7) / (20 * count) for f in fitters)
-        print(f"| {method} | " + " | ".join(f"{1e3 * t:.1f}" for t in times) + " |")
-    cube = open_store(project.product("grid.zarr"), "grid").load()
-    plain = seconds(
-        lambda: [PlainFit(cube, s.flux, s.ivar, s.lsf_sigma).run() for s in each(spectra)],
-        1,
-    )
+    with threadpool_limits(1):
+        for method in ("corrected", "paper"):
+            fitters = (choose_fitter(project.root, method, mcmc)[0] for mcmc in (True, False))
+            times = (seconds(partial(f.fit, many), 3) / (20 * count) for f in fitters)
+            print(f"| {method} | " + " | ".join(f"{1e3 * t:.1f}" for t in times) + " |")
+        cube = open_store(project.product("grid.zarr"), "grid").load()
+        plain = seconds(
+            lambda: [PlainFit(cube, s.flux, s.ivar, s.lsf_sigma).run() for s in each(spectra)]
+        )
     print(f"| paper, in plain NumPy | {1e3 * plain / count:,.0f} | |")
 
 
 def main():
+    parts = ("waiting", "commands", "functions", "fits")
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--project", type=Path, default=ROOT)
     parser.add_argument("--samples", type=Path, default=ROOT.parent / "shared" / "samples")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument(
+        "--beside",
+        type=Path,
+        help="the starloom program in the .venv of another built project, to time side by side",
+    )
     args = parser.parse_args()
-    project, samples = Project(args.project.resolve()), args.samples.resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        print_commands(project, samples, Path(folder))
-    with threadpool_limits(1):
-        print_fits(project, samples)
+    beside = args.beside and (args.beside.absolute(), args.beside.absolute().parents[2])
+    printers = partial(print_waiting, beside=beside), print_commands, print_functions, print_fits
+    for part, printer in zip(parts, printers, strict=True):
+        if part in args.only:
+            with tempfile.TemporaryDirectory() as scratch:
+                printer(Project(args.project.resolve()), args.samples.resolve(), Path(scratch))
 
 
 if __name__ == "__main__":
