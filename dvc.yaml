@@ -106,6 +106,7 @@ stages:
     - ${code}/spectra/readers
     - ${code}/spectra/roles.py
     - ${code}/spectra/segments.py
+    - ${code}/spectra/sharing.py
     - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/air.py
@@ -177,6 +178,7 @@ stages:
     - ${code}/spectra/readers
     - ${code}/spectra/roles.py
     - ${code}/spectra/segments.py
+    - ${code}/spectra/sharing.py
     - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/air.py
@@ -224,12 +226,13 @@ stages:
       - data/downloads/miles
       - ${code}/errors.py
       - ${code}/execution/__init__.py
-      - ${code}/execution/batch.py
       - ${code}/execution/cluster.py
-      - ${code}/execution/memo.py
+      - ${code}/execution/held.py
+      - ${code}/execution/local.py
       - ${code}/execution/reading.py
-      - ${code}/execution/results.py
-      - ${code}/execution/worker.py
+      - ${code}/execution/spectra_store.py
+      - ${code}/execution/threads.py
+      - ${code}/execution/workers.py
       - ${code}/params/lattice.py
       - ${code}/params/libraries.py
       - ${code}/params/nesting.py
@@ -239,6 +242,7 @@ stages:
       - ${code}/pipeline/ingest.py
       - ${code}/project.py
       - ${code}/schema/__init__.py
+      - ${code}/schema/fits.py
       - ${code}/schema/spectra.py
       - ${code}/spectra/__init__.py
       - ${code}/spectra/barycentre.py
@@ -251,13 +255,15 @@ stages:
       - ${code}/spectra/keywords.py
       - ${code}/spectra/library.py
       - ${code}/spectra/multispec.py
+      - ${code}/spectra/named.py
       - ${code}/spectra/observed.py
-      - ${code}/spectra/parallel.py
+      - ${code}/spectra/parts.py
       - ${code}/spectra/plain.py
       - ${code}/spectra/readers
       - ${code}/spectra/resampling.py
       - ${code}/spectra/roles.py
       - ${code}/spectra/segments.py
+      - ${code}/spectra/sharing.py
       - ${code}/spectra/standard.py
       - ${code}/spectra/stars.py
       - ${code}/spectra/units.py
@@ -270,11 +276,10 @@ stages:
       - ${code}/statistics.py
       - ${code}/store/__init__.py
       - ${code}/store/atomic.py
-      - ${code}/store/cache.py
+      - ${code}/store/draft.py
       - ${code}/store/folders.py
       - ${code}/store/migration.py
       - ${code}/store/sources.py
-      - ${code}/store/unused.py
       - ${code}/store/verified.py
       - ${code}/tables/__init__.py
       - ${code}/tables/delimited.py
@@ -345,7 +350,19 @@ stages:
     - data/products/correction.zarr
     - data/products/survey.zarr
     - ${code}/errors.py
-    - ${code}/execution
+    - ${code}/execution/__init__.py
+    - ${code}/execution/batch.py
+    - ${code}/execution/cluster.py
+    - ${code}/execution/driver.py
+    - ${code}/execution/held.py
+    - ${code}/execution/local.py
+    - ${code}/execution/memo.py
+    - ${code}/execution/results.py
+    - ${code}/execution/run.py
+    - ${code}/execution/stores.py
+    - ${code}/execution/threads.py
+    - ${code}/execution/visits.py
+    - ${code}/execution/workers.py
     - ${code}/fitting
     - ${code}/gp.py
     - ${code}/grid/__init__.py
@@ -356,59 +373,29 @@ stages:
     - ${code}/params/correction.py
     - ${code}/params/fit.py
     - ${code}/params/section.py
-    - ${code}/params/spectra.py
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/fit.py
     - ${code}/project.py
     - ${code}/schema/__init__.py
     - ${code}/schema/fits.py
     - ${code}/schema/spectra.py
-    - ${code}/spectra/__init__.py
-    - ${code}/spectra/barycentre.py
-    - ${code}/spectra/columns.py
-    - ${code}/spectra/exposures.py
-    - ${code}/spectra/formats.py
-    - ${code}/spectra/images.py
-    - ${code}/spectra/join.py
-    - ${code}/spectra/keywords.py
-    - ${code}/spectra/library.py
-    - ${code}/spectra/multispec.py
-    - ${code}/spectra/observed.py
-    - ${code}/spectra/parallel.py
-    - ${code}/spectra/plain.py
-    - ${code}/spectra/readers
-    - ${code}/spectra/resampling.py
-    - ${code}/spectra/roles.py
-    - ${code}/spectra/segments.py
-    - ${code}/spectra/standard.py
-    - ${code}/spectra/stars.py
-    - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
-    - ${code}/spectral/air.py
     - ${code}/spectral/continuum.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py
     - ${code}/spectral/lsf.py
-    - ${code}/spectral/noise.py
-    - ${code}/spectral/resample.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/draft.py
     - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
     - ${code}/store/verified.py
     - ${code}/tables/__init__.py
-    - ${code}/tables/delimited.py
-    - ${code}/tables/files.py
-    - ${code}/tables/fits.py
-    - ${code}/tables/headings.py
-    - ${code}/tables/labels.py
-    - ${code}/tables/matching.py
-    - ${code}/tables/reader.py
-    - ${code}/tables/table.py
+    - ${code}/tables/description.py
     params:
     - fit
     outs:
@@ -421,6 +408,7 @@ stages:
     - data/products/fits.zarr
     - data/products/survey.zarr
     - ${code}/catalogue/__init__.py
+    - ${code}/catalogue/blocks.py
     - ${code}/catalogue/build.py
     - ${code}/catalogue/errors.py
     - ${code}/catalogue/flags.py
@@ -431,6 +419,13 @@ stages:
     - ${code}/catalogue/truncation.py
     - ${code}/data/starter_grid.npz
     - ${code}/errors.py
+    - ${code}/execution/__init__.py
+    - ${code}/execution/cluster.py
+    - ${code}/execution/held.py
+    - ${code}/execution/local.py
+    - ${code}/execution/stores.py
+    - ${code}/execution/threads.py
+    - ${code}/execution/workers.py
     - ${code}/fitting
     - ${code}/gp.py
     - ${code}/grid/__init__.py
@@ -465,6 +460,7 @@ stages:
     - ${code}/store/__init__.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/draft.py
     - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
@@ -614,6 +610,7 @@ stages:
     - ${code}/spectra/inputs.py
     - ${code}/spectra/miles.py
     - ${code}/spectra/roles.py
+    - ${code}/spectra/sharing.py
     - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/extinction.py
@@ -700,9 +697,7 @@ stages:
     - ${code}/data/starter_grid.npz
     - ${code}/errors.py
     - ${code}/execution/__init__.py
-    - ${code}/execution/batch.py
-    - ${code}/execution/memo.py
-    - ${code}/execution/results.py
+    - ${code}/execution/threads.py
     - ${code}/fitting
     - ${code}/gp.py
     - ${code}/grid/__init__.py

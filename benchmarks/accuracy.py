@@ -185,7 +185,7 @@ class Accuracy:
             names = [
                 name
                 for name, flag in FLAGS.items()
-                if has_flag(row["flags"], name) and flag.clears == "valid"
+                if has_flag(row["flags"], name) and flag.is_fatal
             ]
             yield {
                 "Figure": f"Teff and flags of {path.stem}, a normalised echelle spectrum",

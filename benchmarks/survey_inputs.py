@@ -1,4 +1,4 @@
-"""Survey-sized inputs for survey_scale.py: a goodspec file, and a BOSZ folder with holes."""
+"""Survey-sized inputs: a goodspec file, LAMOST's files, and a BOSZ folder with holes."""
 
 import zlib
 from itertools import count as count_from
@@ -11,7 +11,9 @@ from cases import MASTAR
 from starloom.grid.bosz import BoszModel
 from starloom.grid.interpolation import Nodes, to_points
 from starloom.grid.starter import starter_grid
+from starloom.spectra.readers import lamost
 from starloom.spectral.extinction import transmission
+from starloom.spectral.lattice import FWHM_PER_SIGMA, LIGHT_SPEED
 
 BLOCK = 2880
 ARRAYS = ("WAVE", "DISP", "PREDISP", "FLUX", "IVAR")
@@ -34,6 +36,43 @@ def write_goodspec(path, rows, basis):
             visits = _visits(np.arange(start, min(start + 256, rows)), basis, rng)
             file.write(packer.compress(visits.tobytes()))
         file.write(packer.compress(bytes(-rows * VISIT.itemsize % BLOCK)) + packer.flush())
+
+
+def write_lamost(folder, count, basis, pixels=1008, first=4470):
+    """LAMOST's images of five rows, in plates of 1,000. Each fourth plate repeats an earlier one.
+
+    Each star has its own position and velocity, and each spectrum its own noise. There are 4,096
+    kinds of star. ``first`` is the first wavelength, in Å.
+    """
+    rng, plate = np.random.default_rng(0), 1000
+    cut = slice(start := np.searchsorted(MASTAR.wavelength, first), start + pixels)
+    fwhm = np.interp(MASTAR.wavelength, list(lamost.FWHM), list(lamost.FWHM.values()))
+    total = fwhm / FWHM_PER_SIGMA / (MASTAR.wavelength * MASTAR.step * np.log(10))
+    models = basis.flux(_labels(4096, basis, rng), np.sqrt(total**2 - 1 / 12))[:, cut]
+    models = np.nan_to_num(models / np.nanmedian(models, axis=1, keepdims=True)).astype("f4")
+    ra, dec = rng.uniform(0, 360, count), np.degrees(np.arcsin(rng.uniform(-0.17, 1, count)))
+    zero = np.log10(MASTAR.wavelength[start] * (1 + rng.normal(0, 50, count) / LIGHT_SPEED))
+    top = fits.PrimaryHDU(np.zeros((5, pixels), "f4")).header.tostring("", False, False)
+    for number, row in enumerate(range(0, count, plate)):
+        stars = np.arange(row, min(row + plate, count)) - 3 * plate * (number % 4 == 3)
+        images = np.zeros((len(stars), 5, pixels), ">f4")
+        flux = models[stars % len(models)]
+        error = np.sqrt(flux + 0.1) / rng.uniform(20, 120, (len(stars), 1))
+        images[:, 0] = flux + error * rng.standard_normal(flux.shape, np.float32)
+        images[:, 1] = error**-2
+        (night := folder / str(56000 + number)).mkdir(parents=True)
+        for fibre, (star, image) in enumerate(zip(stars.tolist(), images, strict=True)):
+            cards = {
+                "OBJNAME": f"'{10**14 + star}'",
+                "DESIG": f"'LAMOST J{ra[star]:09.5f}{dec[star]:+09.5f}'",
+                "DATE-OBS": "'2015-01-01T12:00:00'",
+                "RA": ra[star], "DEC": dec[star], "MJD": 56000 + number,
+                "COEFF0": zero[star], "COEFF1": 1e-4, "VACUUM": "T", "HELIO": "T",
+            }  # fmt: skip
+            text = top + "".join(f"{k:8}= {v:>20}".ljust(80) for k, v in cards.items()) + "END"
+            content = text.ljust(BLOCK).encode() + image.tobytes()
+            name = f"spec-{night.name}-HD{number:06}N01_sp{fibre // 250 + 1:02}-{fibre % 250:03}"
+            (night / f"{name}.fits").write_bytes(content + bytes(-len(content) % BLOCK))
 
 
 def write_models(folder, count):
@@ -75,12 +114,16 @@ def _headers(primary, dtype, rows):
     return (first + table.tostring()).encode()
 
 
+def _labels(count, basis, rng):
+    teff = np.exp(rng.normal(np.log(5500), 0.25, 4 * count))
+    labels = np.c_[teff, rng.uniform((0.5, -2.3, -0.1), (4.9, 0.4, 0.4), (len(teff), 3))]
+    return labels[basis.covers(labels)][:count]
+
+
 def _visits(rows, basis, rng):
     star, size = rows // 2, (len(rows), MASTAR.size)
     own = star - star[0]
-    teff = np.exp(rng.normal(np.log(5500), 0.25, 4 * len(rows)))
-    labels = np.c_[teff, rng.uniform((0.5, -2.3, -0.1), (4.9, 0.4, 0.4), (len(teff), 3))]
-    labels = labels[basis.covers(labels)][own]
+    labels = _labels(len(rows), basis, rng)[own]
     sigma = np.linspace(1.2, 0.85, MASTAR.size) * rng.uniform(0.95, 1.15)
     flux = basis.flux(labels, sigma) * transmission(
         basis.extinction, rng.exponential(0.3, 128)[own]

@@ -29,6 +29,7 @@ from starloom.store.verified import open_store
 
 ROOT = Path(__file__).resolve().parents[1]
 VISITS, MODELS = 59_266, 23_000
+DVC = "DVC, hashing and caching"
 
 
 def make_inputs(folder, share, basis):
@@ -45,14 +46,14 @@ def make_project(root, inputs):
     shutil.copytree(inputs, root / "data" / "inputs", copy_function=os.link, dirs_exist_ok=True)
 
 
-def watch(root):
+def watch(root, command="repro"):
     """Seconds, and the largest process's peak memory, for each stage and for DVC between them."""
     seconds, memory = defaultdict(float), defaultdict(int)
-    dvc = psutil.Popen(["dvc", "repro", "-q", "catalogue"], cwd=root)
+    dvc = psutil.Popen(["dvc", command, "-q", "catalogue"], cwd=root)
     last = time.monotonic()
     while dvc.poll() is None:
-        stage = "DVC, hashing and caching"
-        with suppress(psutil.NoSuchProcess):
+        stage = DVC
+        with suppress(psutil.NoSuchProcess, ProcessLookupError):
             memory[stage] = max(memory[stage], dvc.memory_info().rss)
             children = dvc.children(recursive=True)
             for words in (child.cmdline() for child in children):
@@ -63,26 +64,32 @@ def watch(root):
         seconds[stage] += time.monotonic() - last
         last = time.monotonic()
     if dvc.returncode:
-        sys.exit("dvc repro failed")
+        sys.exit(f"dvc {command} failed")
     return seconds, memory
 
 
-def run(inputs, share):
-    with TemporaryDirectory(dir=inputs.parent) as name:
-        make_project(Path(name), inputs)
-        seconds, memory = watch(name)
-        valid = open_store(Project(Path(name)).product("catalogue.zarr"), "catalogue")[
-            "valid"
-        ].values
-    print(
-        f"\n{len(valid):,} spectra ({valid.mean():.1%} valid), {round(share * MODELS):,} models\n"
-    )
+def print_stages(project, seconds, memory):
+    valid = open_store(project.product("catalogue.zarr"), "catalogue", load_text=False)["valid"]
+    print(f"\n{len(valid):,} spectra, {valid.values.mean():.1%} of them valid\n")
     print("| Stage | Seconds | Largest process, GB |\n|---|--:|--:|")
     for stage in seconds:
         print(f"| {stage} | {seconds[stage]:.0f} | {memory[stage] / 1e9:.2f} |")
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit  # sampling can miss it
     print(f"| All | {sum(seconds.values()):.0f} | {peak / 1e9:.2f} |", flush=True)
+
+
+def run(inputs, share):
+    with TemporaryDirectory(dir=inputs.parent) as name:
+        make_project(Path(name), inputs)
+        measured = watch(name)
+        print(f"\n{round(share * MODELS):,} models", end="")
+        print_stages(Project(Path(name)), *measured)
+
+
+def use_this_environment():
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ["DVC_NO_ANALYTICS"] = "1"
 
 
 def main():
@@ -94,8 +101,7 @@ def main():
     parser.add_argument("--shares", type=float, nargs="+", default=[0.1, 1], help="of full size")
     parser.add_argument("--project", type=Path, default=ROOT, help="whose basis makes the spectra")
     args = parser.parse_args()
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    os.environ["DVC_NO_ANALYTICS"] = "1"
+    use_this_environment()
     for share in sorted(args.shares):
         folder = args.folder.resolve() / f"{share:g}"
         if args.step == "run":

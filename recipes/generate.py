@@ -23,7 +23,7 @@ def table(title, heads, rows):
 
 def page():
     flags = [
-        (f"`{name}`", str(STAR_FLAG_BITS[name]), flag.clears.replace(" ", ", "), flag.meaning)
+        (f"`{name}`", str(STAR_FLAG_BITS[name]), ", ".join(flag.clears), flag.meaning)
         for name, flag in (FLAGS | STAR_FLAGS).items()
     ]
     tables = {"spectra": CATALOGUE | TYPES | SIZES, "stars": STARS}

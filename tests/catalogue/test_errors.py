@@ -16,7 +16,8 @@ def visits(stars, factor, floor):
     truth = np.hypot(factor * noise, floor)
     logg = rng.uniform(1, 5, stars).repeat(2) + truth * rng.normal(size=2 * stars)
     rows = {"star_id": np.arange(stars).repeat(2), "logg": logg, "logg_noise": noise}
-    return rows | {"continuum_used": False}, truth
+    blank = np.full(2 * stars, "", object)
+    return rows | {"continuum_used": False, "priors": blank, "duplicate_of": blank}, truth
 
 
 def errors_of(rows):

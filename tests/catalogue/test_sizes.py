@@ -3,9 +3,10 @@ import pytest
 import xarray as xr
 from support.catalogue_rows import catalogue_dataset
 
-from starloom.catalogue.sizes import with_sizes
+from starloom.catalogue import sizes as module
 from starloom.schema.physical import SIZE_QUANTITIES
 from starloom.schema.spectra import KNOWN
+from starloom.tables.description import columns_of
 
 SUN_AT_10_PC = {"v_mag": 4.81, "parallax": 100.0, "parallax_err": 0.1}
 """Its absolute V is 4.81 (Willmer 2018), and its absolute G is 4.67 (Gaia DR3)."""
@@ -13,11 +14,10 @@ SUN_AT_10_PC = {"v_mag": 4.81, "parallax": 100.0, "parallax_err": 0.1}
 
 def sizes(basis, known, count=1, dereddened=False, **columns):
     facts = dict.fromkeys(KNOWN, np.nan) | {f"known_{name}": v for name, v in known.items()}
-    facts = {
-        n: ("spectrum", np.full(count, v)) for n, v in (facts | {"dereddened": dereddened}).items()
-    }
-    catalogue = catalogue_dataset(count, **{"av_err": 0.05} | columns)
-    return with_sizes(catalogue, xr.Dataset(facts), basis)
+    rows = {n: np.full(count, v) for n, v in (facts | {"dereddened": dereddened}).items()}
+    rows = columns_of(catalogue_dataset(count, **{"av_err": 0.05} | columns)) | rows
+    rows |= module.sizes(rows, basis)
+    return xr.Dataset({name: ("spectrum", values) for name, values in rows.items()})
 
 
 @pytest.mark.parametrize("magnitude", [{}, {"v_mag": np.nan, "g_mag": 4.67}])

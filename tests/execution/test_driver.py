@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 from starloom import StarloomError
 from starloom.execution import driver
 from starloom.execution.driver import SMALL_JOB, fit_spectra
+from starloom.execution.workers import Workers
+from starloom.store import draft
 from starloom.store.verified import open_store, write_store
 
 
@@ -126,15 +128,20 @@ def test_a_full_disk_ends_the_keeping_but_not_the_fit(tmp_path, fitter, monkeypa
     assert len(fitter.logged()) == 200 - 64
 
 
-def test_a_store_comes_back_in_pieces_from_the_memo_in_any_order(tmp_path, fitter, monkeypatch):
-    monkeypatch.setattr(driver, "ROWS_PER_PIECE", 512)
-    spectra = toy_spectra(700)
-    fit_spectra(spectra.isel(spectrum=slice(None, None, -2)), fitter, memo=tmp_path)
-    write_store(spectra, tmp_path / "s.zarr", "spectra", chunks={"spectrum": 256})
-    pieces = list(driver.fit_store(tmp_path / "s.zarr", fitter, memo=tmp_path))
-    assert [piece.sizes["spectrum"] for piece in pieces] == [512, 188]
-    assert_same(xr.concat(pieces, "spectrum"), StandInFitter().fit(spectra))
-    assert len(fitter.logged()) == 700
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_store_is_written_from_the_memo_in_any_order(tmp_path, fitter, monkeypatch, jobs):
+    for module in (driver, draft):
+        monkeypatch.setattr(module, "BLOCK", 512)
+    spectra, source, target = toy_spectra(1300), tmp_path / "s.zarr", tmp_path / "f.zarr"
+    fit_spectra(spectra.isel(spectrum=slice(900, None, -2)), fitter, memo=tmp_path)
+    write_store(spectra, source, "spectra", chunks={"spectrum": 256})
+    driver.fit_store(source, target, fitter, Workers(jobs), memo=tmp_path)
+    expected, found = StandInFitter().fit(spectra), open_store(target, "fits").load()
+    assert found.attrs["method"] == "stand-in" and len(list(target.glob("peak/c/*"))) == 3
+    found.attrs = expected.attrs
+    assert_same(found[list(expected)], expected)
+    assert len(fitter.logged()) == 1300
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_joint_fit_sees_all_of_a_stars_visits_and_refits_it_when_one_changes(tmp_path, fitter):

@@ -1,4 +1,5 @@
 import io
+import os
 import zipfile
 
 import numpy as np
@@ -6,13 +7,14 @@ import pytest
 from support import spectrum_files as files
 from support.mastar import MASTAR
 
-from starloom import StarloomError
-from starloom.execution import reading
+from starloom import StarloomError, read_spectra
+from starloom.execution import spectra_store
 from starloom.pipeline import ingest as stage
 from starloom.pipeline.download import download_miles
 from starloom.project import Project
-from starloom.spectra import miles
+from starloom.spectra import miles, parts
 from starloom.spectral.air import air_to_vacuum
+from starloom.store import draft
 from starloom.store.verified import open_store
 from starloom.store.wheels import Wheel
 
@@ -114,14 +116,24 @@ def test_the_stated_spectra_are_used_or_none(root, name, params, present, messag
         ingest(root, params and f"{name}: {params}", name)
 
 
-@pytest.mark.slow
-def test_workers_ingest_the_same_store(root, monkeypatch):
-    put(root, *(f"survey/{name}.csv" for name in "abcd"))
-    alone = ingest(root, "survey: {fwhm: 3}")
-    monkeypatch.setattr(reading, "MANY_FILES", 4)
-    monkeypatch.setenv("STARLOOM_JOBS", "2")
-    monkeypatch.delattr(stage, "named_files")
-    assert ingest(root, "survey: {fwhm: 3}").identical(alone)
+def test_workers_ingest_the_same_store_as_the_readers_give(root, monkeypatch):
+    folder = root / "data/inputs/survey"
+    put(root, *(f"survey/{name}.csv" for name in "abcdefg"))
+    files.goodspec(folder / "c.fits", STAR, 30)
+    (folder / "d.fits").touch()
+    for module in (draft, spectra_store):
+        monkeypatch.setattr(module, "PIXEL_BLOCK", 4)
+        monkeypatch.setattr(module, "BLOCK", 16)
+    monkeypatch.setattr(parts, "BATCH", 7)
+    monkeypatch.setattr(parts, "_FILES_A_TASK", 2)
+    expected, seals = read_spectra(folder, fwhm=3), set()
+    for jobs, largest in (("1", 10**9), ("2", 10**9), ("2", 10**6)):
+        monkeypatch.setenv("STARLOOM_JOBS", jobs)
+        monkeypatch.setattr(stage, "_LARGEST", largest)
+        found = ingest(root, "survey: {fwhm: 3}")
+        assert found.drop_attrs(deep=False).identical(expected)
+        seals.add(found.attrs["store_sha256"])
+    assert len(seals) == 1 and os.listdir(root / "data/products") == ["survey.zarr"]  # noqa: PTH208
 
 
 def test_a_clone_does_not_fit_the_downloads_alone(root):

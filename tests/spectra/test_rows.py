@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from astropy.io import fits
 from astropy.table import Table
 from support import spectrum_files as files
@@ -206,11 +207,13 @@ def test_reading_through_a_map_gives_the_same_rows(tmp_path):
     (tmp_path / "notes.txt").write_text("nothing")
     tasks = []
 
-    def recording(function, given):
+    def recording(function, given, files_of):
         return (tasks.append(task) or function(task) for task in given)
 
-    assert next(iter_spectra(find_inputs([tmp_path]), map_=recording)).identical(read(tmp_path))
-    assert sum(map(len, tasks)) == len(files.SURVEYS) + 1
+    pieces = list(iter_spectra(find_inputs([tmp_path]), map_=recording))
+    assert xr.concat(pieces, "spectrum").identical(read(tmp_path))
+    read_there = [task for task in tasks if isinstance(task[0], dict)]
+    assert sum(map(len, read_there)) == len(files.SURVEYS) + 1
 
 
 def test_the_size_limit_holds_for_a_file_and_not_for_each_hdu(tmp_path, monkeypatch):

@@ -1,70 +1,108 @@
 """Joining spectra and their fits into a catalogue."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from starloom.catalogue.errors import random_error, total_errors
+from starloom.catalogue.errors import Recalibrations, Visits, recalibrate, total_errors
 from starloom.catalogue.flags import explain, raise_flags, validity
 from starloom.catalogue.posterior import posterior_moments
-from starloom.catalogue.sizes import with_sizes
-from starloom.catalogue.spectral_types import with_spectral_types
+from starloom.catalogue.sizes import sizes
+from starloom.catalogue.spectral_types import spectral_types
 from starloom.fitting.fitter import Fitter
-from starloom.params.catalogue import CatalogueSettings
-from starloom.schema import IDENTITY, QUANTITIES, Variable
+from starloom.params.catalogue import CatalogueSettings, Errors
+from starloom.schema import IDENTITY, QUANTITIES, Array, Variable
 from starloom.schema.catalogue import CATALOGUE, FLAG_ATTRS, FLAGS, VALID_WITH, has_flag
 from starloom.schema.fits import FITS, Columns
-from starloom.schema.physical import SIZES, TYPES
-from starloom.schema.spectra import FACTS
+from starloom.schema.spectra import FACTS, KNOWN
+from starloom.store.verified import read_rows
 
 
 def build_catalogue(
     spectra: xr.Dataset, fits: xr.Dataset, fitter: Fitter, settings: CatalogueSettings
 ) -> xr.Dataset:
-    """One row a spectrum. Of ``spectra``, the pixels are not read."""
-    rows = calibrated_rows(spectra, fits, fitter, settings)
-    attrs = {
-        "method": fitter.settings.method,
-        "grid": fitter.basis.name,
-        "calibrators": fitter.corrections.name if fitter.corrections else "none",
-        "recalibrated_errors": " ".join(n for n in QUANTITIES if rows[f"{n}_recalibrated"].any()),
-    }
-    measured = {name: kind for name, kind in CATALOGUE.items() if name not in TYPES | SIZES}
-    catalogue = with_spectral_types(as_dataset(rows, measured, "spectrum").assign_attrs(attrs))
-    return with_sizes(catalogue, spectra, fitter.basis)[list(CATALOGUE)]
+    """One row a spectrum, all in memory. Of ``spectra``, the pixels are not read."""
+    builder = Builder(fitter, settings)
+    rows = builder.flagged(spectra, fits)
+    return builder.catalogue(rows, builder.recalibrations([builder.visits(rows)], rows["star_id"]))
 
 
 def calibrated_rows(
     spectra: xr.Dataset, fits: xr.Dataset, fitter: Fitter, settings: CatalogueSettings
 ) -> Columns:
     """The fits' own columns, with their errors, flags and posterior moments."""
-    rows = {name: spectra.variables[name].values for name in (*IDENTITY, *FACTS)}
-    rows |= {name: fits.variables[name].values for name in FITS}
-    rows["rv_err_raw"] = rows["rv_noise"]
-    defaults = settings.errors if fitter.corrections else settings.paper_errors
+    builder = Builder(fitter, settings)
+    rows = builder.flagged(spectra, fits)
+    return builder.calibrated(rows, builder.recalibrations([builder.visits(rows)], rows["star_id"]))
 
-    def add_errors(usable: Columns) -> None:
+
+@dataclass(frozen=True)
+class Builder:
+    """The steps from fits to a catalogue. All but ``recalibrations`` treat each row by itself."""
+
+    fitter: Fitter
+    settings: CatalogueSettings
+
+    def flagged(self, spectra: xr.Dataset, fits: xr.Dataset, own: slice = slice(None)) -> Columns:
+        """The facts and the fits of some rows, with the flags that the default errors raise."""
+        rows = read_rows(spectra, [*IDENTITY, *FACTS, *KNOWN], own) | read_rows(fits, FITS, own)
+        rows = self._with_errors(rows | {"rv_err_raw": rows["rv_noise"]}, {})
+        flags = raise_flags(rows, self.fitter, self.settings)
+        reasons = explain(flags, rows["reason"])
+        return rows | validity(flags, rows["rv"]) | {"flags": flags, "reason": reasons}
+
+    def visits(self, rows: Columns) -> dict[str, Visits]:
+        """All that ``recalibrations`` needs of flagged rows. Only valid visits count."""
+        return {n: Visits.of(n, rows, rows[VALID_WITH[n]], self._defaults) for n in QUANTITIES}
+
+    def recalibrations(self, parts: Sequence[Mapping[str, Visits]], stars: Array) -> Recalibrations:
+        """From the ``visits`` of consecutive parts of a survey, and the star of each row."""
+        found, stars = {}, pd.factorize(stars)[0]
         for name in QUANTITIES:
-            valid = usable[VALID_WITH[name]]
-            error, recalibrated = random_error(name, rows, valid, defaults, settings.min_repeats)
-            rows[f"{name}_err"], rows[f"{name}_recalibrated"] = (
-                error,
-                np.full(len(error), recalibrated),
-            )
-        rows.update(total_errors(rows))
+            whole = Visits(*map(np.concatenate, zip(*(part[name] for part in parts), strict=True)))
+            if own := recalibrate(name, whole, stars, self.settings.min_repeats):
+                found[name] = own
+        return found
 
-    # Flags are raised on the default errors, and only valid visits then recalibrate those.
-    add_errors(dict.fromkeys(VALID_WITH.values(), np.zeros(len(rows["teff"]), bool)))
-    flags = raise_flags(rows, fitter, settings)
-    rows |= validity(flags, rows["rv"]) | {"flags": flags, "reason": explain(flags, rows["reason"])}
-    add_errors(rows)
-    if fitter.corrections and fitter.settings.mcmc:
-        rows |= posterior_moments(rows, fitter.basis.limits)
-    return rows
+    def calibrated(self, rows: Columns, recalibrations: Recalibrations) -> Columns:
+        """Flagged rows, with their final errors and their posterior moments."""
+        rows = self._with_errors(rows, recalibrations)
+        if self.fitter.corrections and self.fitter.settings.mcmc:
+            rows |= posterior_moments(rows, self.fitter.basis.limits)
+        return rows
+
+    def catalogue(self, rows: Columns, recalibrations: Recalibrations) -> xr.Dataset:
+        """The catalogue of flagged rows."""
+        rows, fitter = self.calibrated(rows, recalibrations), self.fitter
+        types = spectral_types(np.where(rows["valid"], rows["teff"], np.nan), rows["logg"])
+        rows |= sizes(rows, fitter.basis) | {"spectral_type": types}
+        return as_dataset(rows, CATALOGUE, "spectrum").assign_attrs(
+            method=fitter.settings.method,
+            grid=fitter.basis.name,
+            calibrators=fitter.corrections.name if fitter.corrections else "none",
+            recalibrated_errors=" ".join(recalibrations),
+        )
+
+    @property
+    def _defaults(self) -> Errors:
+        return self.settings.errors if self.fitter.corrections else self.settings.paper_errors
+
+    def _with_errors(self, rows: Columns, recalibrations: Recalibrations) -> Columns:
+        rows = rows | {
+            f"{name}_err": Visits.of(name, rows, False, self._defaults).error(
+                recalibrations.get(name)
+            )
+            for name in QUANTITIES
+        }
+        return rows | total_errors(rows)
 
 
 def as_dataset(rows: Columns, schema: Mapping[str, Variable], dimension: str) -> xr.Dataset:
+    """The columns that a schema names, with its types and attributes."""
+
     def column(name: str, kind: Variable) -> xr.Variable:
         attrs = kind.attrs | (FLAG_ATTRS if name == "flags" else {})
         return xr.Variable(dimension, np.asarray(rows[name], kind.dtype), attrs)
@@ -73,12 +111,14 @@ def as_dataset(rows: Columns, schema: Mapping[str, Variable], dimension: str) ->
 
 
 def flag_counts(catalogue: xr.Dataset) -> dict[str, int]:
-    return {name: int(has_flag(catalogue["flags"].values, name).sum()) for name in FLAGS}
+    """How many rows have each flag."""
+    flags = catalogue["flags"].values
+    return {name: int(has_flag(flags, name).sum()) for name in FLAGS}
 
 
 def summary(catalogue: xr.Dataset) -> str:
     """One line: how many rows are valid, and the flags of those that are not."""
     total, valid = catalogue.sizes["spectrum"], int(catalogue["valid"].values.sum())
     counts = flag_counts(catalogue).items()
-    causes = ", ".join(f"{n:,} {name}" for name, n in counts if n and FLAGS[name].clears == "valid")
+    causes = ", ".join(f"{n:,} {name}" for name, n in counts if n and FLAGS[name].is_fatal)
     return f"{valid:,} of {total:,} spectra are valid." + (f" Flagged: {causes}." if causes else "")

@@ -1,6 +1,8 @@
 """Random errors from repeat visits, and their sum with the systematic ones."""
 
+from collections.abc import Mapping
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,79 @@ _ORBITS = 1.5
 """Velocities that scatter by more than this times their errors are taken to be truly variable."""
 
 
+class Recalibration(NamedTuple):
+    """The random error is scale × hypot(noise, weight × floor)."""
+
+    scale: float = 1.0
+    weight: float = 1.0
+
+    def error(self, noise: Array, floor: Array) -> Array:
+        return np.asarray(self.scale * np.hypot(noise, self.weight * floor))
+
+
+Recalibrations = Mapping[str, Recalibration]
+"""Of the quantities that repeat visits have recalibrated."""
+
+
+class Visits(NamedTuple):
+    """One quantity in each of some rows, with the two parts of its default random error."""
+
+    value: Array
+    noise: Array
+    floor: Array
+    counts: Array
+    """Whether the row may serve as a repeat visit."""
+
+    @classmethod
+    def of(cls, name: str, rows: Columns, usable: Array | bool, defaults: Errors) -> "Visits":
+        value = rows[name]
+        noise = rows[f"{name}_noise"] * np.where(rows["continuum_used"], 1, defaults.factor)
+        floor = getattr(defaults, name) * (value if name == "teff" else np.ones_like(value))
+        if name == "rv":
+            floor = floor * rows["line_width"] / _LAMOST_SIGMA
+        # What a prior has set does not change from visit to visit.
+        has_prior = np.zeros(len(value), bool)
+        for text in set(rows["priors"]):
+            if name in text.split():
+                has_prior |= rows["priors"] == text
+        floor = np.where(has_prior, 0, floor)
+        counts = usable & (np.hypot(noise, floor) > 0) & ~has_prior & (rows["duplicate_of"] == "")
+        return cls(value, noise, floor, counts)
+
+    def error(self, recalibration: Recalibration | None) -> Array:
+        return (recalibration or Recalibration()).error(self.noise, self.floor)
+
+
+def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Recalibration | None:
+    """What the repeat visits say of a quantity's errors, unless too few stars have them.
+
+    ``stars`` names or numbers the star of each row.
+    """
+    index = np.flatnonzero(visits.counts)
+    first, second = (index[side] for side in pairs(stars[index]))
+    # Copies, and visits that were fitted jointly, are no repeats.
+    distinct = visits.value[first] != visits.value[second]
+    first, second = first[distinct], second[distinct]
+    if len(np.unique(stars[first])) < min_repeats:
+        return None
+
+    def scaled(weight: float) -> Recalibration:
+        shape = visits.error(Recalibration(1, weight))
+        return Recalibration(width(pair_deltas(visits.value, shape, first, second)), weight)
+
+    def misfit(trial: Recalibration) -> float:
+        """−ln likelihood of a Student t with four degrees of freedom, which forgives outliers."""
+        error = visits.error(trial)
+        deltas = pair_deltas(visits.value, error, first, second)
+        combined = np.hypot(error[first], error[second])
+        return float(np.sum(np.log(combined) + 2.5 * np.log1p(deltas**2 / 4)))
+
+    best = min(map(scaled, np.geomspace(1 / 16, 16, 17)), key=misfit)
+    if name == "rv" and np.median(visits.error(best)[index] / visits.error(None)[index]) > _ORBITS:
+        return None
+    return best
+
+
 def random_error(
     name: str, rows: Columns, usable: Array, defaults: Errors, min_repeats: int
 ) -> tuple[Array, bool]:
@@ -22,37 +97,9 @@ def random_error(
 
     Only ``usable`` rows take part in that.
     """
-    values = rows[name]
-    noise = rows[f"{name}_noise"] * np.where(rows["continuum_used"], 1, defaults.factor)
-    floor = getattr(defaults, name) * (values if name == "teff" else np.ones_like(values))
-    if name == "rv":
-        floor = floor * rows.get("line_width", _LAMOST_SIGMA) / _LAMOST_SIGMA
-    # What a prior has set does not change from visit to visit.
-    has_prior = np.array([name in text.split() for text in rows.get("priors", [""])])
-    floor = np.where(has_prior, 0, floor)
-    error = np.hypot(noise, floor)
-
-    index = np.flatnonzero(usable & (error > 0) & ~has_prior & (rows.get("duplicate_of", "") == ""))
-    first, second = (index[side] for side in pairs(rows["star_id"][index]))
-    distinct = values[first] != values[second]  # copies, and visits fitted jointly, are no repeats
-    first, second = first[distinct], second[distinct]
-    if len(set(rows["star_id"][first])) < min_repeats:
-        return error, False
-
-    def scaled(weight: float) -> Array:
-        shape = np.hypot(noise, weight * floor)
-        return shape * width(pair_deltas(values, shape, first, second))
-
-    def misfit(error: Array) -> float:
-        """−ln likelihood of a Student t with four degrees of freedom, which forgives outliers."""
-        deltas = pair_deltas(values, error, first, second)
-        combined = np.hypot(error[first], error[second])
-        return float(np.sum(np.log(combined) + 2.5 * np.log1p(deltas**2 / 4)))
-
-    measured = min(map(scaled, np.geomspace(1 / 16, 16, 17)), key=misfit)
-    if name == "rv" and np.median(measured[index] / error[index]) > _ORBITS:
-        return error, False
-    return measured, True
+    visits = Visits.of(name, rows, usable, defaults)
+    found = recalibrate(name, visits, rows["star_id"], min_repeats)
+    return visits.error(found), found is not None
 
 
 def total_errors(rows: Columns) -> Columns:

@@ -16,6 +16,10 @@ _GOOD_FIT = 0.7
 """A fit with a lower chi2_hf is as good as a calibrator's, and needs no second star."""
 _DWARF_LOGG = 3.5
 _PAPERS_COOL_TEFF = 3540
+_NEEDS_WINGS = {"teff": 7000, "feh": -2}
+"""A hotter star, or a more metal-poor one, cannot be fitted without its Balmer wings."""
+_WHITE_DWARF = {"teff": 6500, "logg": 5.5}
+_LEAST_CALIBRATED = 0.5
 _REMOTE = 0.8
 """In the label map's scales: the fifth-nearest calibrator must be nearer than this."""
 _DIFFUSE = {"teff": 0.05, "logg": 0.5, "feh": 0.3}
@@ -66,7 +70,8 @@ def _of_the_fit(rows: Columns, corrected: bool, settings: CatalogueSettings) -> 
         "chain_capped": rows["chain_capped"],
         "chain_diffuse": np.any([drifts[n] > most for n, most in _DIFFUSE.items()], 0)
         & (not corrected),
-        "uncalibrated": (rows["calibrated_fraction"] < 0.5) | (rows["remoteness"] > _REMOTE),
+        "uncalibrated": (rows["calibrated_fraction"] < _LEAST_CALIBRATED)
+        | (rows["remoteness"] > _REMOTE),
     }
 
 
@@ -82,20 +87,16 @@ def _of_the_labels(
     rows: Columns, corrected: bool, basis: Basis, settings: CatalogueSettings
 ) -> Columns:
     teff, logg = rows["teff"], rows["logg"]
-    errors = np.array([rows[f"{name}_err_total"] for name in LABELS]) / [
-        teff,
-        *np.ones((3, len(teff))),
-    ]
-    loose = dict(zip(LABELS, errors > np.array(settings.max_spread)[:, None], strict=True))
+    errors = {name: rows[f"{name}_err_total"] for name in LABELS}
+    errors["teff"] = errors["teff"] / teff
+    loose = {n: errors[n] > most for n, most in zip(LABELS, settings.max_spread, strict=True)}
 
     on_grid = np.column_stack([rows[f"model_{name}"] for name in LABELS])
     on_grid = np.where(np.isnan(on_grid), basis.limits[0], on_grid)
     fraction, dex = settings.edge_margin
-    moved = (
-        on_grid * (1 - fraction, 1, 1, 1),
-        on_grid * (1 + fraction, 1, 1, 1),
-        on_grid - (0, dex, 0, 0),
-    )
+    teff_axis, logg_axis = (np.array(LABELS) == name for name in ("teff", "logg"))
+    cooler, hotter = (on_grid * (1 + sign * fraction * teff_axis) for sign in (-1, 1))
+    moved = cooler, hotter, on_grid - dex * logg_axis
     near_end = ~np.all([basis.covers(places) for places in moved], axis=0)
     outside = ~basis.covers(on_grid)
     *_, (least_alpha, most_alpha) = basis.limits.T
@@ -112,7 +113,8 @@ def _of_the_labels(
         "feh_unconstrained": loose["feh"],
         "alpha_edge": alpha_room < settings.alpha_margin,
         "alpha_unconstrained": loose["alpha"],
-        "balmer_wings_lost": rows["wings_lost"] & ((teff > 7000) | (rows["feh"] < -2)),
+        "balmer_wings_lost": rows["wings_lost"]
+        & ((teff > _NEEDS_WINGS["teff"]) | (rows["feh"] < _NEEDS_WINGS["feh"])),
         "m_star": teff < np.where(logg < _DWARF_LOGG, *settings.m_star_teff),
     }
 
@@ -127,15 +129,18 @@ def _of_the_star(rows: Columns, corrected: bool, settings: CatalogueSettings) ->
         "strong_emission": rows["emission"] & (rows["halpha_ew"] > odd.strong_emission),
         "carbon_star": (rows["carbon_bands"] > odd.carbon_bands)
         & (rows["carbon_depth"] > odd.carbon_depth),
-        "white_dwarf": (rows["teff"] > 6500) & (rows["model_logg"] > 5.5),
+        "white_dwarf": (rows["teff"] > _WHITE_DWARF["teff"])
+        & (rows["model_logg"] > _WHITE_DWARF["logg"]),
         # A companion with half the primary's flux gives a third of the light.
         "binary_untested": ~(odd.double_lines * rows["blend_limit"] < 1 / 3),
     }
 
 
 def validity(flags: Array, rv: Array) -> Columns:
+    """The columns of ``schema.catalogue.VALIDITY``."""
+
     def clear(column: str) -> Array:
-        names = (name for name, flag in FLAGS.items() if {column, "valid"} & {*flag.clears.split()})
+        names = (name for name, flag in FLAGS.items() if flag.is_fatal or column in flag.clears)
         return (flags & sum(FLAG_BITS[name] for name in names)) == 0
 
     columns = {column: clear(column) for column in VALIDITY}
@@ -145,9 +150,7 @@ def validity(flags: Array, rv: Array) -> Columns:
 
 def explain(flags: Array, reason: Array) -> Array:
     """Why each row is not valid: the fit's own reason, or else what its flags mean."""
-    fatal = {
-        FLAG_BITS[name]: flag.meaning for name, flag in FLAGS.items() if flag.clears == "valid"
-    }
+    fatal = {FLAG_BITS[name]: flag.meaning for name, flag in FLAGS.items() if flag.is_fatal}
     texts = [
         given or ". ".join(meaning for bit, meaning in fatal.items() if bits & bit)
         for bits, given in zip(flags.tolist(), reason, strict=True)

@@ -7,13 +7,13 @@ parallax turns θ into a radius, from which Teff gives the luminosity and log g 
 from itertools import combinations
 
 import numpy as np
-import xarray as xr
 
 from starloom.grid import starter
 from starloom.grid.basis import Basis
 from starloom.grid.default import default_basis
 from starloom.grid.interpolation import to_points
 from starloom.schema import LABELS, Array
+from starloom.schema.fits import Columns
 from starloom.schema.physical import SIZE_QUANTITIES, SIZES
 from starloom.spectral.extinction import transmission
 from starloom.spectral.photometry import magnitude, missing_share
@@ -41,32 +41,30 @@ _FITTED = ("teff", "logg", "feh", "av")
 _BLOCK = 4096
 
 
-def with_sizes(catalogue: xr.Dataset, facts: xr.Dataset, basis: Basis) -> xr.Dataset:
-    """The catalogue with the columns of ``schema.physical.SIZES``.
+def sizes(rows: Columns, basis: Basis) -> Columns:
+    """The columns of ``schema.physical.SIZES``.
 
     They are NaN in rows that are not valid, or have no magnitude. All but the angular diameter
     need a parallax too.
 
     Parameters
     ----------
-    catalogue
-        Labels, errors, correlations and validity along "spectrum".
-    facts
-        The same spectra's ``dereddened``, and their ``known_v_mag``, ``known_g_mag``,
-        ``known_parallax``, ``known_parallax_err`` and ``known_av``.
+    rows
+        A catalogue's labels, errors, correlations and validity, with the spectra's ``dereddened``,
+        ``known_v_mag``, ``known_g_mag``, ``known_parallax``, ``known_parallax_err`` and
+        ``known_av``.
     basis
         Gives the surface flux. If it does not cover V and G, the starter grid does.
     """
-    columns = {name: np.full(catalogue.sizes["spectrum"], np.nan) for name in SIZES}
-    measured = np.isfinite(np.fmin(facts["known_v_mag"].values, facts["known_g_mag"].values))
-    wanted = np.flatnonzero(catalogue["valid"].values & measured)
+    columns = {name: np.full(len(rows["teff"]), np.nan) for name in SIZES}
+    measured = np.isfinite(np.fmin(rows["known_v_mag"], rows["known_g_mag"]))
+    wanted = np.flatnonzero(rows["valid"] & measured)
     if len(wanted):
         surface = _Surface(basis)
-        for rows in np.array_split(wanted, -(-len(wanted) // _BLOCK)):
-            found = _sizes(catalogue.isel(spectrum=rows), facts.isel(spectrum=rows), surface)
-            for name, values in found.items():
-                columns[name][rows] = values
-    return catalogue.assign({n: ("spectrum", columns[n], kind.attrs) for n, kind in SIZES.items()})
+        for own in np.array_split(wanted, -(-len(wanted) // _BLOCK)):
+            for name, values in _sizes({n: v[own] for n, v in rows.items()}, surface).items():
+                columns[name][own] = values
+    return columns
 
 
 class _Surface:
@@ -94,17 +92,17 @@ class _Surface:
         return np.where(bands == "G", g, v), magnitude(self.wavelength, flux, "G", _MOST_MISSING)
 
 
-def _sizes(rows: xr.Dataset, facts: xr.Dataset, surface: _Surface) -> dict[str, Array]:
+def _sizes(rows: Columns, surface: _Surface) -> dict[str, Array]:
     """Errors are propagated by moving each input by its own error, and are correlated as it is."""
-    parallax, parallax_error = _parallaxes(facts)
-    av, av_error, av_fitted = _extinctions(rows, facts)
+    parallax, parallax_error = _parallaxes(rows)
+    av, av_error, av_fitted = _extinctions(rows)
     # V is used where both are known: the models cover all of it.
-    bands = np.where(np.isfinite(facts["known_v_mag"].values), "V", "G")
-    apparent = np.where(bands == "V", facts["known_v_mag"].values, facts["known_g_mag"].values)
-    model_error = np.interp(rows["teff"].values, *_MODEL_ERROR)
-    inputs = {name: rows[name].values for name in LABELS}
+    bands = np.where(np.isfinite(rows["known_v_mag"]), "V", "G")
+    apparent = np.where(bands == "V", rows["known_v_mag"], rows["known_g_mag"])
+    model_error = np.interp(rows["teff"], *_MODEL_ERROR)
+    inputs = {name: rows[name] for name in LABELS}
     inputs |= {"av": av, "apparent": apparent, "parallax": parallax, "model": 0 * av}
-    errors = {name: np.nan_to_num(rows[f"{name}_err_total"].values) for name in _FITTED}
+    errors = {name: np.nan_to_num(rows[f"{name}_err_total"]) for name in _FITTED}
     errors |= {"av": av_error, "apparent": _MAGNITUDE_ERROR + 0 * av}
     errors |= {"parallax": parallax_error, "model": model_error}
 
@@ -131,7 +129,7 @@ def _sizes(rows: xr.Dataset, facts: xr.Dataset, surface: _Surface) -> dict[str, 
     variance = sum(move**2 for move in moves.values())
     for one, other in combinations(_FITTED, 2):
         if (column := f"{one}_{other}_corr") in rows:
-            correlation = np.nan_to_num(rows[column].values) * (av_fitted | (other != "av"))
+            correlation = np.nan_to_num(rows[column]) * (av_fitted | (other != "av"))
             variance += 2 * correlation * moves[one] * moves[other]
 
     found = {}
@@ -141,23 +139,23 @@ def _sizes(rows: xr.Dataset, facts: xr.Dataset, surface: _Surface) -> dict[str, 
     return found
 
 
-def _parallaxes(facts: xr.Dataset) -> tuple[Array, Array]:
+def _parallaxes(rows: Columns) -> tuple[Array, Array]:
     """In mas, with their errors; NaN where they give no distance."""
-    parallax, error = facts["known_parallax"].values, np.abs(facts["known_parallax_err"].values)
+    parallax, error = rows["known_parallax"], np.abs(rows["known_parallax_err"])
     error = np.where(np.isnan(error), _UNSTATED_PARALLAX_ERROR * parallax, error)
     usable = (parallax > 0) & (parallax >= _LEAST_PARALLAX_SNR * error)
     return np.where(usable, parallax, np.nan), error
 
 
-def _extinctions(rows: xr.Dataset, facts: xr.Dataset) -> tuple[Array, Array, Array]:
+def _extinctions(rows: Columns) -> tuple[Array, Array, Array]:
     """The A_V in front of each star, its error, and whether it is the fitted one.
 
     The A_V of a dereddened spectrum says nothing of the dust that dims the star's magnitude.
     """
-    fitted = rows["av_valid"].values & ~facts["dereddened"].values
-    known, parallax = facts["known_av"].values, facts["known_parallax"].values
+    fitted = rows["av_valid"] & ~rows["dereddened"]
+    known, parallax = rows["known_av"], rows["known_parallax"]
     nearest = _AV_ERROR_PER_KPC / _LARGEST_AV_ERROR
     unknown_error = _AV_ERROR_PER_KPC / np.fmax(parallax, nearest)
-    av = np.where(fitted, rows["av"].values, np.nan_to_num(known))
+    av = np.where(fitted, rows["av"], np.nan_to_num(known))
     error = np.where(np.isfinite(known), 0.05 + 0.1 * np.abs(known), unknown_error)
-    return av, np.where(fitted, rows["av_err_total"].values, error), fitted
+    return av, np.where(fitted, rows["av_err_total"], error), fitted

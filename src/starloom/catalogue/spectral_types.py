@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
-import xarray as xr
 
 from starloom.schema import Array
-from starloom.schema.physical import TYPES
 
 _LETTERS = "OBAFGKM"
 _CLASSES = ("I", "II", "III", "IV", "V")
+_SKIPPED = {"K6": "K5", "K7": "K5", "K8": "M0", "K9": "M0"}
+"""Giants and supergiants go from K5 straight to M0."""
 
 # fmt: off
 _DWARFS = {
@@ -48,13 +48,6 @@ _GRAVITIES = {
 # fmt: on
 
 
-def with_spectral_types(catalogue: xr.Dataset) -> xr.Dataset:
-    """The catalogue with the column ``spectral_type``, which is empty where it is not valid."""
-    teff = np.where(catalogue["valid"].values, catalogue["teff"].values, np.nan)
-    types = spectral_types(teff, catalogue["logg"].values)
-    return catalogue.assign(spectral_type=("spectrum", types, TYPES["spectral_type"].attrs))
-
-
 def spectral_types(teff: Array, logg: Array) -> Array:
     """Types such as "G2V", on the temperature scale of the class whose log g is nearest.
 
@@ -82,8 +75,9 @@ def spectral_types(teff: Array, logg: Array) -> Array:
     number = np.rint(by_class[nearest, np.arange(len(nearest))]).astype(int)
     names = [[f"{letter}{digit}{luminosity}" for luminosity in _CLASSES]
              for letter in _LETTERS for digit in range(10)]  # fmt: skip
-    for late in (6, 7, 8, 9):  # giants and supergiants go from K5 straight to M0
-        names[50 + late][:3] = names[55 if late < 8 else 60][:3]
+    luminous = slice(_CLASSES.index("III") + 1)
+    for skipped, nearer in zip(_numbers(_SKIPPED), _numbers(_SKIPPED.values()), strict=True):
+        names[skipped][luminous] = names[nearer][luminous]
     types = np.full(len(teff), "", object)
     types[known] = np.array(names, object)[number, nearest]
     return types

@@ -1,6 +1,7 @@
 """One row a star."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import chdtrc
 
@@ -8,25 +9,29 @@ from starloom.catalogue.build import as_dataset
 from starloom.catalogue.spectral_types import spectral_types
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.schema.catalogue import VALID_WITH, VALIDITY, has_flag
+from starloom.schema.fits import Columns
 from starloom.schema.physical import SIZES
 from starloom.schema.stars import STAR_FLAG_ATTRS, STAR_FLAG_BITS, STARS
+from starloom.store.verified import read_rows
 
 _DISAGREEMENT = 5
 """Standard deviations, of the total error, between one visit and the mean of the others."""
 _VARIABLE_PVALUE = 0.003
+FROM_VISITS = [
+    *("ra", "dec", "flags", "joint_visits", *VALIDITY, *SIZES),
+    *(name + kind for name in QUANTITIES for kind in ("", "_err", "_err_sys", "_err_total")),
+]
+"""The columns of a catalogue from which the stars' are made."""
 
 
 class _Visits:
     """A catalogue's rows, grouped by star."""
 
-    def __init__(self, catalogue: xr.Dataset) -> None:
-        self.catalogue = catalogue
-        self.ids, self.first, self.star = np.unique(
-            catalogue["star_id"].values, return_index=True, return_inverse=True
-        )
+    def __init__(self, columns: Columns, star: Array, ids: Array) -> None:
+        self.columns, self.star, self.ids = columns, star, ids
 
     def __getitem__(self, column: str) -> Array:
-        return np.asarray(self.catalogue[column].values)
+        return self.columns[column]
 
     def sum(self, values: Array) -> Array:
         return np.bincount(self.star, values, len(self.ids))
@@ -75,10 +80,25 @@ def combine_visits(catalogue: xr.Dataset) -> xr.Dataset:
     xarray.Dataset
         The columns of ``schema.stars.STARS`` along "star", in the order of the ids.
     """
-    # A copy of a spectrum is no second visit.
-    catalogue = catalogue.isel(spectrum=catalogue["duplicate_of"].values == "")
-    visits = _Visits(catalogue)
-    rows = {name: visits[name][visits.first] for name in ("star_id", "ra", "dec")}
+    ids, star = number_stars(read_rows(catalogue, ("star_id", "duplicate_of"), slice(None)))
+    columns = {name: catalogue.variables[name].values[star >= 0] for name in FROM_VISITS}
+    return star_table(columns, star[star >= 0], ids).assign_attrs(catalogue.attrs)
+
+
+def number_stars(rows: Columns) -> tuple[Array, Array]:
+    """The stars' sorted ids, and each row's place among them. A copy is no visit, and has −1."""
+    visited = rows["star_id"].astype(object)
+    visited[rows["duplicate_of"] != ""] = None
+    numbers, ids = pd.factorize(visited, sort=True)
+    return ids, numbers
+
+
+def star_table(columns: Columns, star: Array, ids: Array) -> xr.Dataset:
+    """As ``combine_visits``, from the columns ``FROM_VISITS`` and each row's place in ``ids``."""
+    visits = _Visits(columns, star, ids)
+    placed = np.flatnonzero(visits.preferring(np.isfinite(visits["ra"] + visits["dec"])))
+    first = placed[np.unique(star[placed], return_index=True)[1]]
+    rows = {"star_id": ids, "ra": visits["ra"][first], "dec": visits["dec"][first]}
     rows |= {"visits": np.bincount(visits.star), "valid_visits": visits.sum(visits["valid"])}
     with np.errstate(invalid="ignore", divide="ignore"):  # a star without any fit is NaN
         for name in QUANTITIES:
@@ -97,7 +117,7 @@ def combine_visits(catalogue: xr.Dataset) -> xr.Dataset:
     types = spectral_types(np.where(rows["valid"], rows["teff"], np.nan), rows["logg"])
     stars = as_dataset(rows | {"flags": flags, "spectral_type": types}, STARS, "star")
     stars["flags"].attrs |= STAR_FLAG_ATTRS
-    return stars.assign_attrs(catalogue.attrs)
+    return stars
 
 
 def _combined(visits: _Visits, name: str) -> dict[str, Array]:

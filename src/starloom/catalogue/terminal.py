@@ -80,7 +80,7 @@ def _warnings(flags: int, reason: str) -> list[str]:
         name: flag for name, flag in (FLAGS | STAR_FLAGS).items() if flags & STAR_FLAG_BITS[name]
     }
     # Beside what makes the whole row invalid, the lesser flags would only distract.
-    raised = {name: flag for name, flag in raised.items() if flag.clears == "valid"} or raised
+    raised = {name: flag for name, flag in raised.items() if flag.is_fatal} or raised
     warnings = [f"{name}: {flag.meaning}." for name, flag in raised.items()]
     told = any(flag.meaning[1:] in reason for flag in raised.values())
     return warnings + [_printable(reason)] * bool(reason and not told)

@@ -12,7 +12,8 @@ from starloom.catalogue.build import summary
 from starloom.catalogue.terminal import short_table
 from starloom.cli.outputs import Outputs
 from starloom.execution.memo import memo_until_done
-from starloom.execution.reading import reading_map
+from starloom.execution.reading import SharedReading
+from starloom.execution.workers import Workers
 from starloom.io.spectra import iter_spectra, native_lattice
 from starloom.project import Project
 from starloom.report.provenance import with_provenance
@@ -46,8 +47,8 @@ def fit_files(
     def read() -> Iterator[xr.Dataset]:
         return iter_spectra(inputs, labels=labels, lattice=finer or usual, map_=map_, **unstated)
 
-    workers = reading_map(len(inputs.spectra), options["jobs"], options["scheduler"])
-    with memo_until_done(files) as memo, workers as map_:
+    with memo_until_done(files) as memo, Workers(options["jobs"], options["scheduler"]) as readers:
+        map_ = SharedReading(readers)
         shown = sys.stderr.isatty()
         catalogue = api.fit(read(), project=project, memo=memo, progress=shown, **options)
         if outputs.catalogue:

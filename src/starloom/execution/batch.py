@@ -1,20 +1,18 @@
 """The unit of work: a few spectra, fitted in one go by whichever process is free."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
-from starloom.errors import StarloomError
+from starloom.execution.held import Held
 from starloom.execution.memo import spectrum_keys
 from starloom.execution.results import encode
+from starloom.execution.stores import Sealed
 from starloom.schema import Array
+from starloom.schema.fits import Columns
 from starloom.schema.spectra import KNOWN
-from starloom.store.verified import open_store
 
 
 class BatchFitter(Protocol):
@@ -22,7 +20,7 @@ class BatchFitter(Protocol):
 
     @property
     def key(self) -> str:
-        """Changes whenever the results would. An unpickled copy hashes its own process's code."""
+        """Changes whenever the results would."""
 
     def fit(self, spectra: xr.Dataset) -> xr.Dataset:
         """One row for each spectrum, which depends on no other spectrum."""
@@ -31,40 +29,54 @@ class BatchFitter(Protocol):
         """One row for each of one star's visits."""
 
 
-class NotShared(StarloomError):
-    """This worker does not see the files that it was asked to read."""
+@dataclass(frozen=True)
+class Stored:
+    """Rows of a store of spectra, whose pixels a worker reads by itself."""
+
+    store: Sealed
+    rows: Array
+    facts: Columns
+    """All else about these spectra. It is sent, since its chunks hold far more rows."""
+
+    def read(self) -> xr.Dataset:
+        whole = self.store.open()
+        columns = [name for name, v in whole.variables.items() if v.dims == ("spectrum",)]
+        pixels = whole.drop_vars(columns).isel(spectrum=self.rows).compute()
+        return pixels.assign({name: ("spectrum", values) for name, values in self.facts.items()})
+
+    def part(self, rows: Array) -> "Stored":
+        facts = {name: values[rows] for name, values in self.facts.items()}
+        return replace(self, rows=self.rows[rows], facts=facts)
 
 
 @dataclass(frozen=True)
-class Stored:
-    """Rows of a store of spectra, for a worker to read by itself."""
+class Inherited:
+    """Rows of a dataset in memory, which a forked worker has already."""
 
-    path: Path
-    checksum: str
-    """The store's ``store_sha256``: another machine may have another store at the same path."""
+    spectra: Held[xr.Dataset]
     rows: Array
 
     def read(self) -> xr.Dataset:
-        spectra = _opened(self.path, self.checksum).isel(spectrum=self.rows).compute()
-        return spectra.assign(
-            {n: v.astype(object) for n, v in spectra.items() if v.dtype.kind == "T"}
-        )
+        return self.spectra.get().isel(spectrum=self.rows)
+
+    def part(self, rows: Array) -> "Inherited":
+        return replace(self, rows=self.rows[rows])
 
 
 @dataclass(frozen=True)
 class Batch:
-    spectra: xr.Dataset | Stored
+    spectra: xr.Dataset | Stored | Inherited
     keys: Array | None = None
     """The spectra's keys in the memo; without them, whoever fits the batch works them out."""
     stars: Array | None = None
     """For a joint fit, the star of each spectrum. A star's visits are adjacent."""
 
     def __len__(self) -> int:
-        stored = self.spectra
-        return len(stored.rows) if isinstance(stored, Stored) else stored.sizes["spectrum"]
+        own = self.spectra
+        return own.sizes["spectrum"] if isinstance(own, xr.Dataset) else len(own.rows)
 
     def read(self) -> xr.Dataset:
-        return self.spectra.read() if isinstance(self.spectra, Stored) else self.spectra
+        return self.spectra if isinstance(self.spectra, xr.Dataset) else self.spectra.read()
 
     def loaded(self) -> "Batch":
         """The batch with its spectra in it, for a worker that cannot read them."""
@@ -76,9 +88,7 @@ class Batch:
             return self
         whole = self.spectra
         return Batch(
-            replace(whole, rows=whole.rows[rows])
-            if isinstance(whole, Stored)
-            else whole.isel(spectrum=rows),
+            whole.isel(spectrum=rows) if isinstance(whole, xr.Dataset) else whole.part(rows),
             None if self.keys is None else self.keys[rows],
             None if self.stars is None else self.stars[rows],
         )
@@ -86,35 +96,18 @@ class Batch:
     def find_keys(self) -> Array:
         return spectrum_keys(self.read())
 
-    def fit(self, fitter: BatchFitter) -> bytes:
-        """The results as the memo keeps them."""
-        spectra = self.read()
-        keys = spectrum_keys(spectra) if self.keys is None else self.keys
+    def fit(self, fitter: Held[BatchFitter], keyed: bool) -> bytes:
+        """The results as the memo keeps them. Keys take time, so only ``keyed`` ones have them."""
+        spectra, keys = self.read(), self.keys
+        if keys is None:
+            keys = spectrum_keys(spectra) if keyed else np.zeros(len(self), "S1")
         if self.stars is None:
-            return encode(keys, [fitter.fit(spectra)])
+            return encode(keys, [fitter.get().fit(spectra)])
         visits = np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.stars)) + 1)
-        return encode(keys, [fitter.fit_jointly(spectra.isel(spectrum=rows)) for rows in visits])
+        return encode(keys, [fitter.get().fit_jointly(spectra.isel(spectrum=v)) for v in visits])
 
 
 def without_labels(spectra: xr.Dataset) -> xr.Dataset:
     """The fitter never sees known labels. They stay out of the keys too, so that editing a label
     table refits nothing."""
     return spectra.drop_vars(list(KNOWN), errors="ignore")
-
-
-def one_blas_thread() -> threadpool_limits:
-    """Threads would compete with the other workers, and change the last digits of a sum."""
-    import scipy.linalg  # noqa: F401  (only a library that is already loaded can be limited)
-
-    return threadpool_limits(1)
-
-
-@lru_cache(maxsize=1)
-def _opened(path: Path, checksum: str) -> xr.Dataset:
-    try:
-        spectra = open_store(path, "spectra", load_text=False)
-    except (StarloomError, OSError) as error:
-        raise NotShared(str(error)) from error
-    if spectra.attrs["store_sha256"] != checksum:
-        raise NotShared(f"{path} has changed during the fit")
-    return without_labels(spectra)

@@ -10,14 +10,14 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import xarray as xr
 
-from starloom.errors import StarloomError
+from starloom.execution.held import NotShared
 from starloom.execution.results import KEY, decode
 from starloom.schema import Array
 from starloom.store.cache import cache_folder
@@ -48,6 +48,22 @@ def as_keys(digests: Sequence[bytes]) -> Array:
     return np.array([digest.replace(b"\0", b"\1") for digest in digests], KEY_TYPE)
 
 
+@dataclass(frozen=True)
+class Kept:
+    """Results of one batch, for whichever process needs them."""
+
+    batch: Path | bytes
+    """Its file in the memo, or its content if it has none."""
+    rows: Array | None = None
+    """Those that are wanted, if not all are."""
+
+    def table(self) -> pa.Table:
+        table = decode(self.batch) if isinstance(self.batch, bytes) else _read(self.batch)
+        if table is None:
+            raise NotShared(f"{self.batch!s} changed during the fit. Run it again.")
+        return table if self.rows is None else table.take(self.rows)
+
+
 class Memo:
     """One fitter's results from earlier runs. Only their keys are held in memory.
 
@@ -55,7 +71,7 @@ class Memo:
     """
 
     def __init__(self, folder: Path | None, fitter_key: str) -> None:
-        self._folder = folder and folder / _checksum(fitter_key.encode())
+        self._folder = folder and folder.resolve() / _checksum(fitter_key.encode())
         self._files: list[Path] = []
         keys = [np.empty(0, KEY_TYPE)]
         for path in sorted(self._folder.glob("*.arrow")) if self._folder else []:
@@ -65,10 +81,14 @@ class Memo:
         self._starts = np.cumsum([len(part) for part in keys])
         self._keys = np.concatenate(keys)
         self._order = np.argsort(self._keys)
-        self._table = lru_cache(maxsize=16)(_read)
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    @property
+    def keeps(self) -> bool:
+        """Whether results that are added will be remembered."""
+        return self._folder is not None
 
     def find(self, keys: Array) -> Array:
         """The place of each key for ``rows``, or −1 if it is not remembered."""
@@ -78,23 +98,18 @@ class Memo:
         places = self._order[nearest]
         return np.where(self._keys[places] == keys, places, -1)
 
-    def rows(self, places: Array) -> list[pa.Table]:
-        """The results at these places, in their order, as a few tables."""
+    def rows(self, places: Array) -> list[Kept]:
+        """The results at these places, which must be in ascending order."""
         files = np.searchsorted(self._starts, places, side="right") - 1
-        tables = []
-        for run in np.split(np.arange(len(places)), np.flatnonzero(np.diff(files)) + 1):
-            for file in files[run[:1]]:
-                if (table := self._table(self._files[file])) is None:
-                    raise StarloomError(
-                        f"{self._files[file]} changed during the fit. Run it again."
-                    )
-                tables.append(table.take(places[run] - self._starts[file]))
-        return tables
+        return [
+            Kept(self._files[file], places[files == file] - self._starts[file])
+            for file in np.unique(files)
+        ]
 
-    def add(self, batch: bytes) -> None:
+    def add(self, batch: bytes) -> Kept:
         """Keep an encoded batch for later runs. A full disk ends the keeping, but not the fit."""
         if not self._folder:
-            return
+            return Kept(batch)
         path = self._folder / f"{_checksum(batch)}.arrow"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -108,6 +123,8 @@ class Memo:
                 file=sys.stderr,
             )
             self._folder = None
+            return Kept(batch)
+        return Kept(path)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,16 @@ from starloom.params.spectra import Calibration, Frame, Unstated
 from starloom.spectra import arrays
 from starloom.spectra.inputs import Inputs, find_inputs
 from starloom.spectra.join import Labels
-from starloom.spectra.library import Named, batches, named_files
+from starloom.spectra.library import datasets, known
+from starloom.spectra.named import Named, named_files
 from starloom.spectra.native import STARTER_POWER, STARTER_RANGE, suited_lattice
 from starloom.spectra.observed import Observed
-from starloom.spectra.parallel import Map, mapped_files
+from starloom.spectra.parts import Names, read_parts, resample
+from starloom.spectra.sharing import FileMap
 from starloom.spectral.lattice import Lattice
 
+_LARGEST = 3_000_000
+"""Bytes. A larger file may hold more spectra than a worker should hand back at once."""
 _Spectra = Callable[[], Iterator[Named]]
 """Each call starts from the first spectrum again."""
 
@@ -95,13 +100,13 @@ def iter_spectra(
     labels: Path | str | None = None,
     lattice: Lattice | None = None,
     native: bool = False,
-    map_: Map | None = None,
+    map_: FileMap | None = None,
     **unstated: Any,
 ) -> Iterator[xr.Dataset]:
-    """As ``read_spectra``, but 256 spectra at a time, so that memory stays flat.
+    """As ``read_spectra``, but at most 256 spectra at a time, so that memory stays flat.
 
     A bad label table is refused before the first of them is given. ``paths`` may be the result of
-    ``find_inputs``; then ``map_`` may be a lazy, ordered ``map`` that reads on other processes.
+    ``find_inputs``; then ``map_`` may read the files on other processes.
     """
     settings = _settings(unstated)
     given = [] if labels is None else [Path(labels).expanduser()]
@@ -110,17 +115,17 @@ def iter_spectra(
     required, doubtful = list(tables)[len(inputs.tables) :], tables.is_doubtful()
     if doubtful or not all(table.used for table in required):  # The ids are inside the files.
         for named in spectra():
-            named.known(tables)
+            known(Names.of(named), tables)
             if not doubtful and all(table.used for table in required):
                 break
     for table in required:
         table.require_match()
     lattice = _lattice(spectra, settings, lattice, native)
     if map_ and isinstance(paths, Inputs):
-        return batches(
-            mapped_files(inputs.spectra, settings, lattice, map_), settings, tables, lattice
-        )
-    return batches(spectra(), settings, tables, lattice)
+        parts = read_parts(inputs.spectra, settings, lattice, map_, keep=copy, largest=_LARGEST)
+    else:
+        parts = resample(spectra(), settings, lattice)
+    return datasets(parts, lattice, tables)
 
 
 def native_lattice(
@@ -194,7 +199,8 @@ def make_spectra(
             return _numbered(one for item in objects for one in arrays.from_object(item, **widths))
         return _numbered(arrays.from_arrays(wavelength, flux, ivar, **widths))
 
-    return _joined(batches(spectra(), settings, None, _lattice(spectra, settings, lattice, native)))
+    lattice = _lattice(spectra, settings, lattice, native)
+    return _joined(datasets(resample(spectra(), settings, lattice), lattice))
 
 
 def _open(paths: Any, tables: list[Path], settings: Unstated) -> tuple[Inputs, _Spectra]:

@@ -107,7 +107,7 @@ def flags(catalogue: xr.Dataset) -> Chapter:
     validity = [[name, *counted(rows[name].to_numpy()), v.meaning] for name, v in VALIDITY.items()]
     raised = {name: has_flag(rows["flags"].to_numpy(), name) for name in FLAGS}
     counts = [
-        [name, *counted(raised[name]), ", ".join(flag.clears.split()) or "nothing", flag.meaning]
+        [name, *counted(raised[name]), ", ".join(flag.clears) or "nothing", flag.meaning]
         for name, flag in FLAGS.items()
         if raised[name].any()
     ]

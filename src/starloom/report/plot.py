@@ -17,7 +17,9 @@ from starloom.report.fit_figure import COLUMNS, fit_figure
 from starloom.report.provenance import COLUMN, Provenance
 from starloom.report.refit import Changed, Row, refit
 from starloom.schema.catalogue import CATALOGUE
-from starloom.spectra.library import batches, named_files
+from starloom.spectra.library import datasets
+from starloom.spectra.named import named_files
+from starloom.spectra.parts import resample
 from starloom.spectral.lattice import Lattice
 from starloom.store.atomic import check_target, replacing
 from starloom.store.verified import open_store
@@ -130,7 +132,7 @@ def _from_file(
         raise StarloomError(
             f"{files[source]} has changed: it no longer holds {origin.row + 1} spectra"
         )
-    return next(each(next(batches(named, origin, None, lattice))))
+    return next(each(next(datasets(resample(named, origin, lattice), lattice))))
 
 
 def _fitter(origin: Provenance, moved_to: Path | None) -> Fitter:

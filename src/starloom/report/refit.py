@@ -7,7 +7,7 @@ import numpy as np
 
 from starloom.catalogue.models import Changed, Row, best_model
 from starloom.catalogue.posterior import Posterior
-from starloom.execution.batch import one_blas_thread
+from starloom.execution.threads import one_blas_thread
 from starloom.fitting.continuum import Continuum
 from starloom.fitting.fitter import Fitter
 from starloom.fitting.parameters import STELLAR

@@ -1,7 +1,5 @@
 """The catalogue's columns and flags."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from starloom.schema import IDENTITY, QUANTITIES, Array, Variable, switch
@@ -10,11 +8,16 @@ from starloom.schema.physical import SIZES, TYPES
 from starloom.schema.spectra import FACTS
 
 
-@dataclass(frozen=True)
 class Flag:
-    meaning: str
-    clears: str = ""
-    """The validity columns that it sets to false. Whatever clears ``valid`` clears them all."""
+    """What a flag means, and the validity columns that it ``clears``, or sets to false."""
+
+    def __init__(self, meaning: str, *clears: str) -> None:
+        self.meaning, self.clears = meaning, clears
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whatever clears ``valid`` clears them all."""
+        return "valid" in self.clears
 
 
 FLAGS = {
@@ -48,7 +51,7 @@ FLAGS = {
     "noise_estimated": Flag("The file has no errors; they were estimated from the flux"),
     "uncalibrated": Flag("No calibrators are like this star, or cover its wavelengths", "valid"),
     "chain_diffuse": Flag("The paper's chain spread so far that its *_bayes mean little"),
-    "m_star": Flag("Too cool for its abundances to be measured", "feh_valid alpha_valid"),
+    "m_star": Flag("Too cool for its abundances to be measured", "feh_valid", "alpha_valid"),
     "binary": Flag(
         "The light is of more than one star: double lines, or two temperatures", "valid"
     ),

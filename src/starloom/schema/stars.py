@@ -26,7 +26,7 @@ STARS = (
     | {name: CATALOGUE[name] for name in _ESTIMATES}
     | VALIDITY
     | {
-        "flags": Variable("Quality flags, one a bit", dtype="int64", missing=0),
+        "flags": CATALOGUE["flags"],
         "rv_scatter": Variable("Standard deviation of the visits' velocities", "km/s"),
         "rv_chi2": Variable("Reduced chi2 of the visits' velocities about their mean"),
         "rv_pvalue": Variable("Chance of so large an rv_chi2 if the velocity were constant"),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from starloom.errors import StarloomError
 from starloom.spectra.roles import find_roles
+from starloom.spectra.sharing import FileMap, for_each_file, here
 from starloom.tables import fits
 from starloom.tables.files import parsing, read_head
 from starloom.tables.headings import NAMES, is_name
@@ -32,62 +33,73 @@ class Inputs:
     tables: list[Path] = field(default_factory=list)
 
 
-def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = ()) -> Inputs:
+def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap = here) -> Inputs:
     """The files at or under ``paths``, in the order given, and sorted within a folder.
 
-    A file that is given twice, or by a link too, is taken once.
+    A file that is given twice, or by a link too, is taken once. ``map_`` opens the files.
     """
-    inputs, seen = Inputs(), set(map(_identity, skip))
-    found: list[tuple[Path, int]] = []
+    inputs, seen = Inputs(), set(map(file_identity, skip))
+    found: list[Path] = []
+    names: list[str] = []
     for root in paths:
         if not root.exists():
             raise StarloomError(f"{root} does not exist")
-        base = Path(os.path.abspath(root))  # noqa: PTH100 - a link keeps its own name
-        for inner in data_files(root) if root.is_dir() else [Path()]:
-            if (identity := _identity(root / inner)) in seen:
-                continue
-            seen.add(identity)
-            if not (headings := _label_headings(root / inner)):
-                found.append((base / inner, len(inner.parts) or 1))
+        base, own = absolute(root), {}
+        for inner in _names_under(root) if root.is_dir() else [""]:
+            if (identity := file_identity(path := base / inner)) not in seen:
+                seen.add(identity)
+                own[inner] = path
+        kinds = for_each_file(_label_headings, own.values(), map_)
+        for (inner, path), headings in zip(own.items(), kinds, strict=True):
+            if not headings:
+                found.append(path)
+                names.append(inner or path.name)
             elif _OWN_COLUMNS.isdisjoint(headings):
                 inputs.tables.append(root / inner)
     # Files of one name are told apart by as many of their folders as it takes.
-    while True:
-        names = ["/".join(path.parts[1:][-depth:]) for path, depth in found]
-        counts = Counter(names)
-        if len(counts) == len(names):
-            break
-        found = [(p, depth + (counts[n] > 1)) for (p, depth), n in zip(found, names, strict=True)]
-    for name, (path, _) in zip(names, found, strict=True):
-        inputs.spectra[os.fsencode(name).decode(errors="backslashreplace")] = path
+    while len(counts := Counter(names)) < len(names):
+        names = [
+            "/".join(path.parts[1:][-name.count("/") - 2 :]) if counts[name] > 1 else name
+            for path, name in zip(found, names, strict=True)
+        ]
+    for name, path in zip(names, found, strict=True):
+        printable = name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+        inputs.spectra[printable] = path
     return inputs
 
 
-def _identity(path: Path) -> object:
+def absolute(path: Path) -> Path:
+    """A path from the root, in which a link keeps its own name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def file_identity(path: Path) -> int | str:
     """The same for every path and link that leads to one file."""
     with suppress(OSError):
         if (status := path.stat()).st_ino:
-            return status.st_dev, status.st_ino
+            return status.st_ino << 64 | status.st_dev
     return os.path.realpath(path)
 
 
 def data_files(folder: Path) -> list[Path]:
     """The files under a folder, relative to it and sorted, without hidden ones and notes."""
+    return list(map(Path, _names_under(folder)))
 
+
+def _names_under(folder: Path) -> list[str]:
     def refuse(error: OSError) -> None:
         raise StarloomError(f"{error.filename}: {error.strerror}")
 
     files, visited = [], set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        if here.resolve() in visited:
+        if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
-        visited.add(here.resolve())
+        visited.add(real)
         folders[:] = sorted(name for name in folders if not _NOT_FOLDERS.fullmatch(name))
-        inner = here.relative_to(folder)
-        files += [inner / name for name in names if not _NOT_DATA.fullmatch(name.lower())]
-    return sorted(files, key=lambda path: path.parts)
+        inner = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        files += [inner + name for name in names if not _NOT_DATA.fullmatch(name.lower())]
+    return sorted(files, key=lambda name: name.replace("/", "\0"))  # folder by folder
 
 
 def _label_headings(path: Path) -> list[str]:

@@ -1,143 +1,102 @@
-"""Spectra from any source as Datasets: named, joined to their labels, grouped into stars."""
+"""Spectra as one library: with unique ids, joined to their labels, and grouped into stars."""
 
 import hashlib
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from starloom.errors import StarloomError
-from starloom.params.spectra import Unstated
+from starloom.schema import Array
+from starloom.schema.fits import Columns
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
-from starloom.spectra.exposures import exposure_files
-from starloom.spectra.formats import read_file
 from starloom.spectra.join import Labels
-from starloom.spectra.observed import Exposure, Observed, Unreadable
-from starloom.spectra.segments import are_arms
-from starloom.spectra.standard import standardise
+from starloom.spectra.parts import Names, Part, Row
 from starloom.spectra.stars import Sky
-from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
+from starloom.spectral.lattice import Lattice
 from starloom.tables.labels import without_sentinels
 
-BATCH = 256
-_NO_PIXELS = np.empty(0)
+
+class UniqueIds:
+    """Gives out ids. One that is taken becomes "id#2", then "id#3", and so on."""
+
+    def __init__(self) -> None:
+        self._copies: dict[str, int] = {}
+
+    def claim(self, name: str) -> str:
+        unique = name
+        while unique in self._copies:
+            self._copies[name] += 1
+            unique = f"{name}#{self._copies[name]}"
+        self._copies[unique] = 1
+        return unique
 
 
-@dataclass(frozen=True)
-class Named:
-    """What becomes one row: a spectrum, its id, and the ``source`` of each of its files."""
+class Register:
+    """Completes each row from those before it, so one process must see them all in order.
 
-    spectrum_id: str
-    sources: list[str]
-    item: Exposure | Unreadable
-    values: dict[str, Any] = field(default_factory=dict)
-    """The pixels and facts of the row, once it has been resampled."""
+    Libraries that will be joined share their ``ids``.
+    """
 
-    @property
-    def first(self) -> Observed:
-        """The arm that gives the row's names."""
-        return (
-            Observed(_NO_PIXELS, _NO_PIXELS) if isinstance(self.item, Unreadable) else self.item[0]
-        )
+    def __init__(self, labels: Labels | None = None, ids: UniqueIds | None = None) -> None:
+        self._labels, self._ids, self._sky = labels or Labels(), ids or UniqueIds(), Sky()
+        self._originals: dict[bytes, tuple[str, str]] = {}
 
-    def resampled(self, unstated: Unstated, lattice: Lattice) -> "Named":
-        """With ``values`` in place of the file's own pixels."""
-        if isinstance(self.item, Unreadable):
-            return replace(self, values={"read_error": self.item.reason})
-        try:
-            values = standardise(self.item, unstated, lattice)
-        except StarloomError as error:
-            values = {"read_error": str(error)}
-        except (ArithmeticError, ValueError) as error:  # Absurd numbers must not end a survey.
-            values = {"read_error": f"the spectrum cannot be resampled: {error}"}
-        names = {n: getattr(self.first, n) for n in ("star_id", "target", "designation", "numbers")}
-        return replace(self, item=[Observed(_NO_PIXELS, _NO_PIXELS, **names)], values=values)
+    def columns(self, rows: list[Row]) -> Columns:
+        """The variables of ``schema.spectra.PER_SPECTRUM`` for the next rows."""
+        completed, columns = [self._completed(row) for row in rows], {}
+        for name, kind in PER_SPECTRUM.items():
+            values = np.array([row.get(name, kind.missing) for row in completed], kind.dtype)
+            if name.startswith("known_") or name in ("ra", "dec", "mjd"):
+                values = without_sentinels(values, name.removeprefix("known_"))
+            columns[name] = values
+        return columns
 
-    def known(self, labels: Labels) -> dict[str, Any]:
-        """The star id and numbers that the file gives, and that the tables give in their place."""
-        own = self.first
-        star = own.star_id or own.target or own.designation
-        found = labels.look_up(self.spectrum_id, self.sources, star)
-        return own.numbers | {"star_id": own.star_id} | found
-
-
-def named_files(
-    files: Mapping[str, Path], columns: Mapping[Any, str] | None = None
-) -> Iterator[Named]:
-    """A spectrum takes its survey's name for it, or else its file's, with its row if need be."""
-    for group in exposure_files(files):
-        opened = {source: read_file(path, columns) for source, path in group.items()}
-        starts = {source: list(islice(items, 2)) for source, items in opened.items()}
-        single = {s: f[0] for s, f in starts.items() if len(f) == 1 and isinstance(f[0], list)}
-        arms = list(chain.from_iterable(single.values()))
-        if len(single) > 1 and are_arms(arms):
-            first, *others = single
-            name = "+".join(single) if len(others) < 3 else f"{first}+{len(others)} more"
-            yield Named(name, list(single), arms)
-            opened = {source: items for source, items in opened.items() if source not in single}
-        for source, items in opened.items():
-            for row, item in enumerate(chain(starts[source], items)):
-                visit = (item if isinstance(item, Unreadable) else item[0]).visit
-                name = f"{source}:{row}" if len(starts[source]) > 1 else source
-                yield Named(visit or name, [source], item)
-
-
-def batches(
-    spectra: Iterable[Named],
-    unstated: Unstated,
-    labels: Labels | None = None,
-    lattice: Lattice | None = None,
-) -> Iterator[xr.Dataset]:
-    """Datasets of at most ``BATCH`` spectra, on ``lattice`` or else on the default one."""
-    lattice = lattice or DEFAULT_LATTICE
-    rows = _rows(spectra, unstated, labels or Labels(), lattice)
-    while batch := list(islice(rows, BATCH)):
-        yield _dataset(batch, lattice)
-
-
-def _rows(
-    spectra: Iterable[Named], unstated: Unstated, labels: Labels, lattice: Lattice
-) -> Iterator[dict[str, Any]]:
-    sky, seen = Sky(), Counter[str]()
-    originals: dict[bytes, tuple[str, str]] = {}
-    for named in spectra:
-        named = named if named.values else named.resampled(unstated, lattice)
-        name = named.spectrum_id
-        seen[name] += 1
-        name = f"{name}#{seen[name]}" if seen[name] > 1 else name
-        row: dict[str, Any] = named.values | {"spectrum_id": name, "source": named.sources[0]}
-        row |= {k if k in PER_SPECTRUM else f"known_{k}": v for k, v in named.known(labels).items()}
-        own = named.first
+    def _completed(self, given: Row) -> dict[str, Any]:
+        own = given.names
+        name = self._ids.claim(own.spectrum_id)
+        row: dict[str, Any] = given.facts | {"spectrum_id": name, "source": own.sources[0]}
+        for key, value in known(own, self._labels).items():
+            row[key if key in PER_SPECTRUM else f"known_{key}"] = value
         ra, dec = row.get("ra", math.nan), row.get("dec", math.nan)
         if not row.get("star_id"):
-            row["star_id"] = sky.star_at(ra, dec, name, own.target, own.target or own.designation)
-        if "flux" in row and row["source"]:
-            digest = hashlib.sha256(row["flux"]).digest()[:12]
+            proposed = own.target or own.designation
+            row["star_id"] = self._sky.star_at(ra, dec, name, own.target, proposed)
+        if given.flux_digest and row["source"]:
             # A copy of a file that names no star is of the same star as the original.
             unnamed = row["star_id"] == name and math.isnan(ra + dec)
-            key = digest + (b"" if unnamed else row["star_id"].encode(errors="replace"))
-            first, row["star_id"] = originals.setdefault(key, (name, row["star_id"]))
+            star = b"" if unnamed else row["star_id"].encode(errors="replace")
+            flux = hashlib.sha256(given.flux_digest + star).digest()[:14]
+            first, row["star_id"] = self._originals.setdefault(flux, (name, row["star_id"]))
             row["duplicate_of"] = "" if first == name else first
-        yield row
+        return row
 
 
-def _dataset(rows: list[dict[str, Any]], lattice: Lattice) -> xr.Dataset:
-    variables: dict[str, Any] = {}
-    for name, variable in PIXELS.items():
-        pixels = np.empty((len(rows), lattice.size), variable.dtype)
-        for index, row in enumerate(rows):
-            pixels[index] = row.get(name, variable.missing)
-        variables[name] = (("spectrum", "wavelength"), pixels, variable.attrs)
-    for name, variable in PER_SPECTRUM.items():
-        values = np.array([row.get(name, variable.missing) for row in rows], variable.dtype)
-        if name.startswith("known_") or name in ("ra", "dec", "mjd"):
-            values = without_sentinels(values, name.removeprefix("known_"))
-        variables[name] = ("spectrum", values, variable.attrs)
+def known(names: Names, labels: Labels) -> dict[str, Any]:
+    """The star id and numbers that a file gives, and that the tables give in their place."""
+    star = names.star_id or names.target or names.designation
+    found = labels.look_up(names.spectrum_id, names.sources, star)
+    return {**names.numbers, "star_id": names.star_id, **found}
+
+
+def datasets(
+    parts: Iterable[Part], lattice: Lattice, labels: Labels | None = None
+) -> Iterator[xr.Dataset]:
+    """The parts of one library, each as a dataset of spectra."""
+    register = Register(labels)
+    return (as_spectra(part.pixels | register.columns(part.rows), lattice) for part in parts)
+
+
+def as_spectra(arrays: Mapping[str, Array], lattice: Lattice) -> xr.Dataset:
+    """A dataset from the values of every variable in ``schema.spectra``."""
+    variables = {
+        name: (
+            ("spectrum", "wavelength") if name in PIXELS else "spectrum",
+            arrays[name],
+            kind.attrs,
+        )
+        for name, kind in (PIXELS | PER_SPECTRUM).items()
+    }
     about = {"long_name": "Vacuum wavelength", "units": "Angstrom"}
     return xr.Dataset(variables, {"wavelength": ("wavelength", lattice.wavelength, about)})

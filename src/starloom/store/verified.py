@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,19 +52,45 @@ def write_store(
     """
     import xarray as xr
 
-    for index, piece in enumerate([pieces] if isinstance(pieces, xr.Dataset) else pieces):
-        piece = piece.drop_encoding()
-        for name, variable in list(piece.variables.items()):
-            if variable.dtype.kind in "UT":
-                piece[name] = variable.astype(object)
-        if index:
-            fixed = [name for name, v in piece.variables.items() if along not in v.dims]
-            piece.drop_vars(fixed).to_zarr(path, append_dim=along, consolidated=False)
-            continue
-        piece.attrs = piece.attrs | _lattice_attributes(piece)
-        encoding = {name: _encoding(v, chunks or {}) for name, v in piece.variables.items()}
-        piece.to_zarr(path, mode="w", encoding=encoding, consolidated=False, zarr_format=3)
-    _seal(path, kind, params or {})
+    pieces = iter([pieces] if isinstance(pieces, xr.Dataset) else pieces)
+    write_unsealed(next(pieces), path, lambda _: chunks or {})
+    for piece in map(_with_plain_text, pieces):
+        fixed = [name for name, v in piece.variables.items() if along not in v.dims]
+        piece.drop_vars(fixed).to_zarr(path, append_dim=along, consolidated=False)
+    seal(path, kind, params or {})
+
+
+def write_unsealed(
+    dataset: xr.Dataset, path: Path, chunks_of: Callable[[xr.Variable], Mapping[str, int]]
+) -> None:
+    """Begin a store, which cannot be opened until it is given its ``seal``."""
+    dataset = _with_plain_text(dataset).assign_attrs(_lattice_attributes(dataset))
+    encoding = {name: _encoding(v, chunks_of(v)) for name, v in dataset.variables.items()}
+    dataset.to_zarr(path, mode="w", encoding=encoding, consolidated=False, zarr_format=3)
+
+
+def seal(path: Path, kind: str, params: Mapping[str, Any], known: Mapping[str, str] = {}) -> None:
+    """Record a store's origin and checksums. Files whose checksums are ``known`` are not read."""
+    names = {
+        Path(folder, name).relative_to(path).as_posix()
+        for folder, _, names in os.walk(path)
+        for name in names
+    }
+    if lost := known.keys() - names:
+        raise StarloomError(f"{path / min(lost)} was written by a worker, but is not on this disk.")
+    files = {
+        name: known.get(name) or _sha256((path / name).read_bytes())
+        for name in sorted(names - {_ROOT}, key=lambda name: name.split("/"))
+    }
+    group = zarr.open_group(path, mode="r+", use_consolidated=False)
+    attrs: dict[str, Any] = {key: value for key, value in group.attrs.items() if key != _SEAL} | {
+        "product": kind,
+        "format_version": FORMAT_VERSION,
+        "starloom_version": __version__,
+        "parameters": json.dumps(params, sort_keys=True),
+        _FILES: json.dumps(files),
+    }
+    group.attrs.put(attrs | {_SEAL: _digest(attrs)})
 
 
 def open_store(path: Path, kind: str, load_text: bool = True) -> xr.Dataset:
@@ -76,14 +103,18 @@ def open_store(path: Path, kind: str, load_text: bool = True) -> xr.Dataset:
 
     store, attrs = _verified(path, kind)
     dataset = xr.open_dataset(store, engine="zarr", consolidated=False, chunks=None, cache=False)  # type: ignore[arg-type]
-    for name, variable in list(dataset.variables.items()):
-        if load_text and variable.dtype.kind == "T":
-            dataset[name] = variable.astype(object)
+    dataset = _with_plain_text(dataset) if load_text else dataset.drop_encoding()
     dataset.attrs = attrs
     if attrs["format_version"] == 1:
         dataset.attrs |= _lattice_attributes(dataset)
         dataset = complete_spectra(dataset) if kind == "spectra" else dataset
-    return dataset.drop_encoding()
+    return dataset
+
+
+def read_rows(dataset: xr.Dataset, names: Iterable[str], rows: slice) -> dict[str, Array]:
+    """Some rows of an open store's variables, with text as Python strings."""
+    arrays = {name: dataset.variables[name][rows].values for name in names}
+    return {n: a.astype(object) if a.dtype.kind == "T" else a for n, a in arrays.items()}
 
 
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -117,6 +148,11 @@ def verify_store(path: Path) -> None:
         store.check(name, (path / name).read_bytes())
 
 
+def _with_plain_text(dataset: xr.Dataset) -> xr.Dataset:
+    texts = {n: v.astype(object) for n, v in dataset.variables.items() if v.dtype.kind in "UT"}
+    return dataset.assign(texts).drop_encoding()
+
+
 def _lattice_attributes(dataset: xr.Dataset) -> dict[str, Any]:
     """log10(λ / Å) = lattice_start + lattice_step × i, for i below lattice_size."""
     if "wavelength" not in dataset.dims or "wavelength" not in dataset.variables:
@@ -144,23 +180,6 @@ def _sha256(content: bytes) -> str:
 
 def _digest(attrs: Mapping[str, Any]) -> str:
     return _sha256(json.dumps(attrs, sort_keys=True).encode())
-
-
-def _seal(path: Path, kind: str, params: Mapping[str, Any]) -> None:
-    files = {
-        file.relative_to(path).as_posix(): _sha256(file.read_bytes())
-        for file in sorted(path.rglob("*"))
-        if file.is_file() and file != path / _ROOT
-    }
-    group = zarr.open_group(path, mode="r+", use_consolidated=False)
-    attrs: dict[str, Any] = {key: value for key, value in group.attrs.items() if key != _SEAL} | {
-        "product": kind,
-        "format_version": FORMAT_VERSION,
-        "starloom_version": __version__,
-        "parameters": json.dumps(params, sort_keys=True),
-        _FILES: json.dumps(files),
-    }
-    group.attrs.put(attrs | {_SEAL: _digest(attrs)})
 
 
 def _verified(path: Path, kind: str | None) -> tuple[_VerifiedStore, dict[str, Any]]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from starloom import __version__
 from starloom.schema import Array
@@ -17,6 +19,7 @@ ABOUT = "starloom"
 """The key under which a file keeps its description."""
 PRINTABLE = "".join(map(chr, range(32, 127))).replace("%", "")
 """What percent-encoding leaves as it is, in formats whose text must be ASCII."""
+_ROWS_A_PIECE = 65_536
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,21 @@ def columns_of(dataset: xr.Dataset) -> dict[str, Array]:
     """The values of a dataset's variables, coordinates first."""
     names = (*dataset.coords, *dataset.data_vars)
     return {str(name): dataset.variables[name].values for name in names}
+
+
+def in_pieces(columns: Mapping[str, Any]) -> Iterator[dict[str, Array]]:
+    """The rows of columns that may be lazy, a few at a time. There is at least one piece."""
+    for start in range(0, max([1, *map(len, columns.values())]), _ROWS_A_PIECE):
+        yield {name: np.asarray(v[start : start + _ROWS_A_PIECE]) for name, v in columns.items()}
+
+
+def text_widths(columns: Mapping[str, Any], encode: Callable[[str], str] = str) -> dict[str, int]:
+    """The length of the longest cell of each text column, and at least 1."""
+    widths = {name: 1 for name, values in columns.items() if is_text(values)}
+    for piece in in_pieces({name: columns[name] for name in widths}):
+        for name, cells in piece.items():
+            widths[name] = max([widths[name], *(len(encode(cell)) for cell in set(cells.tolist()))])
+    return widths
 
 
 def is_text(values: Array) -> bool:

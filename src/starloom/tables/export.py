@@ -12,17 +12,24 @@ from urllib.parse import unquote
 import numpy as np
 
 from starloom.errors import StarloomError
-from starloom.schema import Array
 from starloom.schema.catalogue import CATALOGUE
+from starloom.schema.fits import Columns
 from starloom.schema.stars import STARS
 from starloom.store.atomic import TABLE_SUFFIXES, replacing
-from starloom.tables.description import ABOUT, Description, columns_of, is_text, to_json
+from starloom.tables.description import (
+    ABOUT,
+    Description,
+    columns_of,
+    in_pieces,
+    is_text,
+    text_widths,
+    to_json,
+)
 from starloom.tables.files import naming
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Columns = Mapping[str, Array]
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """What a spreadsheet would run. An apostrophe before it keeps it text."""
 _TEXT = [name for name, variable in (CATALOGUE | STARS).items() if variable.dtype == "object"]
@@ -34,7 +41,8 @@ def write_table(
     """Write 1-D variables along one dimension, in the format that the path's suffix names.
 
     All formats but CSV keep units, descriptions, flag meanings and the dataset's attributes. In
-    FITS a cell may hold an array. ``kind`` is recorded in a Zarr store.
+    FITS a cell may hold an array. ``kind`` is recorded in a Zarr store. A lazy dataset goes to
+    FITS and Parquet in flat memory.
     """
     path = Path(path)
     with replacing(path, overwrite) as draft:
@@ -43,22 +51,23 @@ def write_table(
 
             write_store(dataset, draft, kind)
             return
-        columns, about = columns_of(dataset), Description.of_dataset(dataset)
+        about = Description.of_dataset(dataset)
+        lazy = {str(n): dataset.variables[n] for n in (*dataset.coords, *dataset.data_vars)}
         match path.suffix.lower():
             case ".csv":
-                _write_csv(draft, columns)
+                _write_csv(draft, columns_of(dataset))
             case ".parquet":
-                _write_parquet(draft, columns, about)
+                _write_parquet(draft, lazy, about)
             case ".ecsv":
-                _write_ecsv(draft, columns, about)
+                _write_ecsv(draft, columns_of(dataset), about)
             case ".fits":
                 from starloom.tables.fits_writer import write_fits
 
-                write_fits(draft, columns, about.columns, about.attrs, about.dimension)
+                write_fits(draft, lazy, about.columns, about.attrs, about.dimension)
             case ".vot":
                 from starloom.tables.votable import write_votable
 
-                write_votable(draft, columns, about)
+                write_votable(draft, columns_of(dataset), about)
 
 
 def read_product_table(path: Path | str) -> xr.Dataset:
@@ -122,24 +131,27 @@ def _read_csv(path: Path) -> tuple[Columns, Description]:
     return columns, Description()
 
 
-def _write_parquet(path: Path, columns: Columns, about: Description) -> None:
+def _write_parquet(path: Path, columns: Mapping[str, xr.Variable], about: Description) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    fields, arrays, for_astropy, metadata = [], [], [], {ABOUT: about.json()}
+    fields, for_astropy, widths = [], [], text_widths(columns)
     for name, values in columns.items():
         attrs = about.columns[name]
-        arrays.append(pa.array(values, pa.string() if is_text(values) else None))
+        kind = pa.string() if name in widths else pa.from_numpy_dtype(values.dtype)
         texts = {k: v if isinstance(v, str) else to_json(v) for k, v in attrs.items()}
-        fields.append(pa.field(name, arrays[-1].type, metadata=texts))
+        fields.append(pa.field(name, kind, metadata=texts))
         known = {"name": name, "unit": attrs.get("units"), "description": attrs.get("long_name")}
         for_astropy.append({key: value for key, value in known.items() if value})
-        if is_text(values):
-            metadata[f"table::len::{name}"] = str(max(map(len, values), default=0) or 1)
+    metadata = {ABOUT: about.json()} | {f"table::len::{n}": str(w) for n, w in widths.items()}
     # Table.read takes units and descriptions from this YAML, of which JSON is a dialect.
     metadata["table_meta_yaml"] = to_json({"datatype": for_astropy, "meta": about.attrs})
     schema = pa.schema(fields, metadata=metadata)
-    parquet.write_table(pa.Table.from_arrays(arrays, schema=schema), path)
+    # Measured values hardly repeat, so a dictionary of them would only cost time.
+    with parquet.ParquetWriter(path, schema, use_dictionary=list(widths)) as writer:
+        for piece in in_pieces(columns):
+            cells = {n: v.astype(object) if n in widths else v for n, v in piece.items()}
+            writer.write_table(pa.Table.from_pydict(cells, schema))
 
 
 def _read_parquet(path: Path) -> tuple[Columns, Description]:

@@ -1,0 +1,158 @@
+"""Reading and resampling spectra. Each is treated by itself, so any process can do it."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from starloom.errors import StarloomError
+from starloom.params.spectra import Unstated
+from starloom.schema import Array
+from starloom.schema.spectra import PIXELS
+from starloom.spectra.exposures import Group, exposure_files
+from starloom.spectra.named import Named, named_groups
+from starloom.spectra.observed import Unreadable
+from starloom.spectra.sharing import FileMap
+from starloom.spectra.standard import standardise
+from starloom.spectral.lattice import Lattice
+
+Result = TypeVar("Result")
+
+BATCH = 256
+"""The most spectra in a part."""
+_FILES_A_TASK = 128
+_BYTES_A_TASK = 32_000_000
+
+
+class Names(NamedTuple):
+    """What a spectrum's files say of its identity. ``Observed`` explains the last four fields."""
+
+    spectrum_id: str
+    sources: list[str]
+    star_id: str = ""
+    target: str = ""
+    designation: str = ""
+    numbers: Mapping[str, float] = {}
+
+    @classmethod
+    def of(cls, named: Named) -> "Names":
+        """The first arm gives them."""
+        if isinstance(named.item, Unreadable):
+            return cls(named.spectrum_id, named.sources)
+        arm = named.item[0]
+        own = arm.star_id, arm.target, arm.designation, arm.numbers
+        return cls(named.spectrum_id, named.sources, *own)
+
+
+class Row(NamedTuple):
+    """A resampled spectrum without its pixels, before it is compared with any other."""
+
+    names: Names
+    facts: dict[str, Any]
+    """Some of ``schema.spectra.FACTS``."""
+    flux_digest: bytes
+    """Empty if there is no flux."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Consecutive spectra on a lattice."""
+
+    rows: list[Row]
+    pixels: dict[str, Array]
+    """Each of ``schema.spectra.PIXELS``, as (spectrum, wavelength)."""
+
+
+def resample(spectra: Iterable[Named], unstated: Unstated, lattice: Lattice) -> Iterator[Part]:
+    """Parts of at most ``BATCH`` spectra. One that cannot be resampled has a ``read_error``."""
+    waiting = iter(spectra)
+    while True:
+        pixels = {n: np.empty((BATCH, lattice.size), kind.dtype) for n, kind in PIXELS.items()}
+        rows: list[Row] = []
+        for named in islice(waiting, BATCH):
+            values = _standardised(named, unstated, lattice)
+            digest = hashlib.sha256(values["flux"]).digest()[:12] if "flux" in values else b""
+            for name, plane in pixels.items():
+                plane[len(rows)] = values.pop(name, PIXELS[name].missing)
+            rows.append(Row(Names.of(named), values, digest))
+        if not rows:
+            return
+        yield Part(rows, {name: plane[: len(rows)] for name, plane in pixels.items()})
+
+
+def read_parts(
+    files: Mapping[str, Path],
+    unstated: Unstated,
+    lattice: Lattice,
+    map_: FileMap,
+    *,
+    keep: Callable[[Part], Result],
+    largest: int,
+) -> Iterator[Result]:
+    """The spectra in files, in order, read and resampled by ``map_``.
+
+    Parameters
+    ----------
+    files
+        Each under its ``source``.
+    keep
+        Whichever process makes a part calls this on it, and hands back the result.
+    largest
+        A task hands back all its parts at once. So a file of more bytes than this is read here,
+        a part at a time.
+    """
+    sized = ((group, _size(group)) for group in exposure_files(files, map_))
+    task = partial(_read, unstated=unstated, lattice=lattice, keep=keep)
+    for is_large, run in groupby(sized, lambda pair: pair[1] > largest):
+        if is_large:
+            spectra = named_groups((group for group, _ in run), unstated.columns)
+            yield from map(keep, resample(spectra, unstated, lattice))
+        else:
+            for results in map_(task, _tasks(run), _files_of):
+                yield from results
+
+
+def _standardised(named: Named, unstated: Unstated, lattice: Lattice) -> dict[str, Any]:
+    if isinstance(named.item, Unreadable):
+        return {"read_error": named.item.reason}
+    try:
+        return standardise(named.item, unstated, lattice)
+    except StarloomError as error:
+        return {"read_error": str(error)}
+    except (ArithmeticError, ValueError) as error:  # Absurd numbers must not end a survey.
+        return {"read_error": f"the spectrum cannot be resampled: {error}"}
+
+
+def _size(group: Group) -> int:
+    try:
+        return max(path.stat().st_size for path in group.values())
+    except OSError:  # Reading it gives the row that says what is wrong.
+        return 0
+
+
+def _tasks(sized: Iterable[tuple[Group, int]]) -> Iterator[list[Group]]:
+    task: list[Group] = []
+    total = 0
+    for group, size in sized:
+        task.append(group)
+        total += size
+        if len(task) == _FILES_A_TASK or total > _BYTES_A_TASK:
+            yield task
+            task, total = [], 0
+    if task:
+        yield task
+
+
+def _files_of(groups: list[Group]) -> Iterator[Path]:
+    return (path for group in groups for path in group.values())
+
+
+def _read(
+    groups: list[Group], unstated: Unstated, lattice: Lattice, keep: Callable[[Part], Result]
+) -> list[Result]:
+    return list(map(keep, resample(named_groups(groups, unstated.columns), unstated, lattice)))

@@ -1,0 +1,54 @@
+"""The catalogue stage, block by block, against the catalogue that is built in memory."""
+
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from support.synthetic import observe
+
+from starloom.catalogue import blocks
+from starloom.catalogue.build import build_catalogue
+from starloom.catalogue.fitters import DEFAULT_CORRECTION
+from starloom.catalogue.stars import combine_visits
+from starloom.fitting.fitter import project_fitter
+from starloom.grid.default import default_basis
+from starloom.pipeline import catalogue as stage
+from starloom.project import Project
+from starloom.store import draft
+from starloom.store.verified import open_store, write_store
+from starloom.tables import description
+from starloom.tables.export import read_product_table
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch, jobs):
+    random = np.random.default_rng(0)
+    star = random.integers(0, 60, 100)
+    labels = random.uniform((4500, 2, -1, 0), (6500, 4.5, 0, 0.3), (60, 4))[star]
+    spectra = observe(basis, labels)
+    spectra["star_id"].values[:] = [f"é{number}" for number in star]
+    spectra["duplicate_of"].values[[0, 70]] = "another"
+    spectra["read_error"].values[50] = "the file is empty"
+    (tmp_path / "params.yaml").write_text("catalogue: {min_repeats: 10}")
+    project = Project(tmp_path)
+    shutil.copytree(default_basis(), project.product("basis.zarr"))
+    shutil.copytree(DEFAULT_CORRECTION, project.product("correction.zarr"))
+    fitter = project_fitter(project)
+    fits = fitter.fit(spectra)
+    write_store(spectra, project.product("survey.zarr"), "spectra")
+    write_store(fits, project.product("fits.zarr"), "fits")
+    whole = build_catalogue(spectra, fits, fitter, project.params.catalogue)
+    assert "teff" in whole.attrs["recalibrated_errors"]
+
+    monkeypatch.setenv("STARLOOM_JOBS", jobs)
+    monkeypatch.setattr(description, "_ROWS_A_PIECE", 40)
+    for module in (blocks, draft):
+        monkeypatch.setattr(module, "BLOCK", 40)
+    stage.run(project)
+    for name, expected in (("catalogue", whole), ("stars", combine_visits(whole))):
+        xr.testing.assert_equal(open_store(project.product(f"{name}.zarr"), name), expected)
+        for suffix in ("fits", "parquet"):
+            found = read_product_table(project.product(f"{name}.{suffix}"))
+            xr.testing.assert_equal(found, expected)
+            assert list(found) == list(expected) and found.attrs.items() >= expected.attrs.items()
