@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starloom.fitting.kernels.step import propose
+from starloom.fitting.kernels.step import propose, with_secant
 from starloom.fitting.parameters import LN_TEFF, LOGG, longest_steps
 from starloom.fitting.terms import Chi2, Term, chi2_of
 from starloom.schema import Array
@@ -13,6 +13,12 @@ from starloom.schema import Array
 ROUGH, FINE = 1e-3, 1.5e-5
 """Gains, relative to χ², at which to stop. FINE leaves at most a quarter of a formal error."""
 _MAX_STEPS = 40
+_NEAR = 0.1
+"""After a step that changes χ² by less than this fraction, the next uses its measured curvature."""
+_HOPELESS = 2
+"""A minimum with this many times the least χ² is no rival."""
+_RIVAL_PRECISION = 0.1
+"""Of a rival's χ² above the least."""
 
 
 @dataclass(frozen=True)
@@ -53,28 +59,41 @@ class Problem:
         """χ² at a state whose linearised model is at hand."""
         return Solution(state, model, chi2_of(self.terms, state, model))
 
-    def step(self, solution: Solution, damping: float = 0.0) -> tuple[Array, float]:
-        """The state that a Gauss–Newton step leads to, and the fall in χ² that it promises."""
-        state = solution.state
-        return propose(solution.chi2.matrix, state, self.bounds, longest_steps(len(state)), damping)
+    def gain(self, solution: Solution) -> float:
+        """The fall in χ² that a Gauss–Newton step from here promises."""
+        steps = longest_steps(len(solution.state))
+        return propose(solution.chi2.matrix, solution.state, self.bounds, steps, 0.0)[1]
 
     def descend(
         self, start: Array | Solution, tolerance: float = FINE, known: Solution | None = None
     ) -> Solution:
-        """The nearest minimum. A descent into the valley of a ``known`` one ends at that one."""
+        """The nearest minimum, or as much of it as is needed beside a ``known``, lower one.
+
+        A descent into the valley of the known minimum ends at that one.
+        """
         best, damping = self.at(start), 1e-4
+        matrix, steps = best.chi2.matrix, longest_steps(len(best.state))
         for _ in range(_MAX_STEPS):
-            state, gain = self.step(best, damping)
+            state, gain = propose(matrix, best.state, self.bounds, steps, damping)
             chi2 = best.chi2.value
             if not gain > tolerance * max(chi2, 0.01):
                 break
-            if known is not None and known.chi2.value < chi2 and not known.differs_from(state):
-                return known
-            trial = self.at(state)
-            achieved = (chi2 - trial.chi2.value) / gain
-            if achieved > 0:
-                best = trial
-            damping = damping / 5 if achieved > 0.5 else max(damping * 5, 0.01)
+            if known is not None and (lowest := known.chi2.value) < chi2:
+                if not known.differs_from(state):
+                    return known
+                if (
+                    gain < _RIVAL_PRECISION * (chi2 - lowest)
+                    or chi2 - 1.5 * gain > _HOPELESS * lowest
+                ):
+                    break
+            other = self.at(state)
+            fall = chi2 - other.chi2.value
+            if fall > 0:
+                best, other = other, best
+            matrix = best.chi2.matrix
+            if abs(fall) < _NEAR * chi2:
+                matrix = with_secant(matrix, other.chi2.matrix, other.state - best.state)
+            damping = damping / 5 if fall > 0.5 * gain else max(damping * 5, 0.01)
         return best
 
     def minima(self, starts: Sequence[Array | Solution], tolerance: float) -> list[Solution]:
@@ -83,7 +102,7 @@ class Problem:
         others = (self.descend(start, tolerance, first) for start in starts[1:])
         kept: list[Solution] = []
         for found in sorted([first, *others], key=lambda solution: solution.chi2.value):
-            hopeless = kept and found.chi2.value >= 2 * kept[0].chi2.value
+            hopeless = kept and found.chi2.value >= _HOPELESS * kept[0].chi2.value
             if not hopeless and all(found.differs_from(other.state) for other in kept):
                 kept.append(found)
         return kept

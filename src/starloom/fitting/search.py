@@ -1,6 +1,5 @@
 """The global search (Lazarz et al. 2022, §2.1): every model, and every whole-pixel velocity."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from starloom.fitting.correction import usual_alpha
 from starloom.fitting.kernels.algebra import weighted_gram
+from starloom.fitting.kernels.neighbours import between_nodes
+from starloom.fitting.kernels.pixels import ratio, running_mean
 from starloom.fitting.model import Model
 from starloom.fitting.observation import Observation
 from starloom.fitting.parameters import LN_TEFF, MAPPED, SHIFTS, make_state
@@ -19,6 +20,8 @@ _MODEL_ERROR = 0.03
 _VELOCITY_TEMPLATES = 400
 _CELL = 0.05, 0.99, 0.49
 """In ln Teff, log g and [Fe/H]."""
+_NEIGHBOURS = np.array([0.125, 1.1, 1.1])
+"""How far, in the same labels, the models lie that move a start off its node."""
 _BALMER_PEAK = 9250
 """K; Balmer lines are as strong on one side as on the other (§3.6)."""
 
@@ -41,7 +44,7 @@ class Search:
         """Without ``every_model``, only enough are tried to start a descent in the right valley."""
         chosen = np.arange(len(basis.labels)) if every_model else _sparse(basis.labels)
         self.basis, self.coefficients = basis, basis.search_coefficients[chosen].T.copy()
-        self.points = to_points(basis.labels[chosen])
+        self.points = np.ascontiguousarray(to_points(basis.labels[chosen]))
         self.teff, self.logg, self.feh, _ = basis.labels[chosen].T.copy()
         order = np.random.default_rng(0).permutation(len(self.points))
         self.templates = self.coefficients.take(order[:_VELOCITY_TEMPLATES], axis=1)
@@ -52,10 +55,11 @@ class Search:
         ``emphasis`` multiplies the weight of each column.
         """
         windows = np.minimum(self.basis.search_window, observation.lengths // 2)
-        if np.count_nonzero(windows != observation.windows):
-            observation = replace(observation, windows=windows)
+        # The templates were divided by a mean that weighs all pixels alike, so the data are too.
+        good = (observation.ivar > 0).astype(np.float32)
+        continuum = running_mean(observation.flux, good, observation.edges, windows)[0]
+        depths = np.minimum(np.maximum(ratio(observation.flux, continuum, 1.0) - 1, -1), 1)
         weights = observation.weight(_MODEL_ERROR**2)
-        depths = np.minimum(np.maximum(observation.flux / observation.continuum - 1, -1), 1)
 
         cost, shifts = np.zeros(len(self.points), np.float32), []
         limits = zip(observation.exposures, model.variances, model.bounds[1, SHIFTS], strict=True)
@@ -68,7 +72,8 @@ class Search:
             weight = weight * emphasis[exposure.columns]
             cost += _power(self.coefficients, vectors, weight) + weight @ depth**2
             cost -= 2 * (vectors.table @ (weight * depth)) @ self.coefficients
-        states = make_state(self.points[self._families(cost)], np.array(shifts), np.zeros(1))
+        points = [between_nodes(self.points, cost, k, _NEIGHBOURS) for k in self._families(cost)]
+        states = make_state(np.array(points), np.array(shifts), np.zeros(1))
         return np.minimum(np.maximum(states, model.bounds[0]), model.bounds[1])
 
     def _vectors(self, observation: Observation, columns: slice, sigma: float) -> _Vectors:
@@ -100,7 +105,8 @@ class Search:
             rivals.append((self.teff > 7400) & (cost < 3 * cost[best]))
         if teff < 7400:  # in M stars, and in the red of any cool star, dwarfs resemble giants
             rivals.append((np.abs(self.logg - logg) > 1.9) & (cost < 1.3 * cost[best]))
-        chosen = [best, *(int(np.where(r, cost, np.inf).argmin()) for r in rivals if r.any())]
+        places = [family.nonzero()[0] for family in rivals]
+        chosen = [best, *(int(r[cost[r].argmin()]) for r in places if len(r))]
         return list(dict.fromkeys(chosen))
 
 

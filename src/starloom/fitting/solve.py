@@ -102,7 +102,7 @@ def _rough_fit(model: Model, search: Search, weights: Weights) -> Outcome:
     minima = problem.minima([problem.given(first, linearised), *rivals], ROUGH)
     if gain is not None and (bounds != model.bounds).any():
         broadened = replace(problem, bounds=model.bounds)
-        if broadened.step(minima[0])[1] > gain * minima[0].chi2.value:
+        if broadened.gain(minima[0]) > gain * minima[0].chi2.value:
             problem, minima = broadened, broadened.minima(minima, ROUGH)
 
     state, flux = minima[0].state, minima[0].model[0]

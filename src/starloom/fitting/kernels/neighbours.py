@@ -1,10 +1,29 @@
-"""Kernels for what the calibrators near a star say about its errors."""
+"""Kernels for what the models and the calibrators near a star say about it."""
 
 import numpy as np
 
 from starloom.fitting.kernels.jit import inlined, kernel
 from starloom.schema import Array
 from starloom.statistics import MAD_TO_SIGMA
+
+
+@kernel
+def between_nodes(points: Array, cost: Array, best: int, reach: Array) -> Array:
+    """The mean of the points near the ``best``, each weighted by how nearly it is as good.
+
+    A point is near if its first three labels are within ``reach``.
+    """
+    mean, total = np.zeros(points.shape[1]), 0.0
+    for i in range(len(points)):
+        near = True
+        for k in range(3):
+            near = near and abs(points[i, k] - points[best, k]) <= reach[k]
+        if near:
+            weight = np.exp(min(10 * (cost[best] - cost[i]) / (abs(cost[best]) + 1e-30), 10))
+            total += weight
+            for k in range(len(mean)):
+                mean[k] += (points[i, k] - mean[k]) * weight / max(total, 1e-300)
+    return mean
 
 
 @kernel

@@ -60,3 +60,28 @@ def propose(
         for j in range(size):
             gain -= step[i] * chi2[i + 1, j + 1] * step[j]
     return target, gain
+
+
+@kernel
+def with_secant(chi2: Array, other: Array, step: Array) -> Array:
+    """``chi2``, with the curvature that the gradient of ``other``, a ``step`` away, shows.
+
+    Gauss–Newton neglects the residuals' own curvature, and so zigzags or creeps where the models
+    miss the data. This is one BFGS update of its matrix (Fletcher & Xu 1987).
+    """
+    size, out = len(step), np.empty(chi2.shape)
+    expected, found = np.zeros(size + 1), np.zeros(size + 1)
+    along_expected = along_found = 0.0
+    for i in range(size):
+        for j in range(size):
+            expected[i + 1] += chi2[i + 1, j + 1] * step[j]
+        found[i + 1] = other[0, i + 1] - chi2[0, i + 1]
+        along_expected += expected[i + 1] * step[i]
+        along_found += found[i + 1] * step[i]
+    for i in range(size + 1):
+        for j in range(size + 1):
+            out[i, j] = chi2[i, j]
+            if along_found > 0.2 * along_expected > 0:
+                out[i, j] += found[i] * found[j] / along_found
+                out[i, j] -= expected[i] * expected[j] / along_expected
+    return out

@@ -84,15 +84,14 @@ def expand(
                 for i in range(BLOCK):
                     a = b = c = d = e = zero
                     for member in range(GROUP):
-                        k, at = np.uint64(group + member), start + np.uint64(member * BLOCK + i)
+                        n, at = np.uint64(group + member), start + np.uint64(member * BLOCK + i)
                         low = np.float32(lower[at])
-                        value = low + share[i] * (growth[k] * np.float32(upper[at]) - low)
-                        a, b, c = (
-                            a + value * mix[0, k],
-                            b + value * mix[1, k],
-                            c + value * mix[2, k],
-                        )
-                        d, e = d + value * mix[3, k], e + value * mix[4, k]
+                        value = low + share[i] * (growth[n] * np.float32(upper[at]) - low)
+                        a += value * mix[0, n]
+                        b += value * mix[1, n]
+                        c += value * mix[2, n]
+                        d += value * mix[3, n]
+                        e += value * mix[4, n]
                     total[i] += a
                     total[BLOCK + i] += b
                     total[2 * BLOCK + i] += c
