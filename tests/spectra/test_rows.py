@@ -87,6 +87,27 @@ def test_a_long_table_has_a_row_for_each_star_or_visit(tmp_path, heading, order)
     assert heading in ("spectrum", "mjd") or list(spectra.star_id.values) == ["12.1", "12.10"]
 
 
+@pytest.mark.parametrize("order", ["in turn", "interleaved"])
+@pytest.mark.parametrize("start", [0, 1000])
+def test_a_column_of_any_heading_parts_stars_with_the_same_wavelengths(tmp_path, order, start):
+    first = {"hd": 10700, "wave": WAVE[:3500], "flux": FLUX[:3500]}
+    second = {"hd": 22049, "wave": WAVE[start:] * 1.00007, "flux": 2 * FLUX[start:]}
+    table = pd.concat(map(pd.DataFrame, (first, second)))
+    table = table.sort_values("wave") if order == "interleaved" else table
+    table.to_csv(tmp_path / "a.csv", index=False)
+    assert levels(read(tmp_path)) == pytest.approx([1, 2], abs=0.01)
+
+
+def test_arms_and_quality_codes_under_unknown_headings_part_nothing(tmp_path):
+    rows = np.r_[:2800, 2000 : WAVE.size]
+    table = pd.DataFrame({"wave": WAVE[rows].round(1), "flux": FLUX[rows]})
+    table["channel"] = np.where(table.index < 2800, "blue", "red")
+    table["note"] = np.where(table["wave"].between(6860, 6960), "telluric", "fine")
+    table["frames"] = np.random.default_rng(0).integers(1, 4, len(table))
+    table.to_csv(tmp_path / "a.csv", index=False)
+    assert levels(read(tmp_path)) == pytest.approx([1], abs=0.01)
+
+
 def test_a_column_that_numbers_the_pixels_splits_nothing(tmp_path):
     files.text(tmp_path / "a", "id,wave,flux", np.arange(WAVE.size), WAVE, FLUX)
     assert levels(read(tmp_path)) == [1]

@@ -50,6 +50,8 @@ def save_image(path, pixels, keywords):
         TIME | {"RA": (11.7675, "[hours] right ascension"), "DEC": 47.7794},
         TIME | {"RA": (176.5125, "[deg] 11 h 46 m"), "DEC": 47.7794},
         TIME | {"RA_DEG": 176.5125, "DEC_DEG": 47.7794},
+        TIME | {"RA": 11.7675, "DEC": 47.7794, "RA_DEG": 176.5125},
+        TIME | {"RA": 11.7675, "DEC": 47.7794, "OBJCTRA": "11 46 03"},
     ],
 )
 def test_the_time_and_place_of_a_topocentric_spectrum(tmp_path, keywords):
@@ -59,6 +61,30 @@ def test_the_time_and_place_of_a_topocentric_spectrum(tmp_path, keywords):
     # astropy gives +22.70 km/s for this night.
     (observed,) = next(read_file(tmp_path / "a"))
     assert barycentric_velocity(observed) == pytest.approx(22.70, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("ra", "frame"),
+    [
+        ({"RA": 11.7675}, "topocentric"),
+        ({"RA": (11.7675, "[deg]")}, "barycentric"),
+        ({"RA": 11.7675, "OBJCTRA": "00 47 04"}, "barycentric"),
+    ],
+)
+def test_a_right_ascension_that_may_be_in_hours_shifts_nothing(tmp_path, ra, frame):
+    save_image(tmp_path / "a", FLUX, LOG | TIME | ra | {"DEC": 47.8, "SPECSYS": "TOPOCENT"})
+    spectra = read(tmp_path)
+    assert (spectra.rv_frame.item(), spectra.ra.item()) == (frame, 11.7675)
+
+
+@pytest.mark.parametrize(("unit", "ra"), [("deg", 176.5125), ("h", 11.7675), ("rad", 3.0807243)])
+def test_the_position_in_a_spectrums_columns_has_its_unit(tmp_path, unit, ra):
+    """NumPy writes every number with an exponent, as a spreadsheet writes a rounded id."""
+    constants = np.outer([ra, 47.8, 60634.2, 1], np.ones_like(WAVE))
+    heading = f"wave,flux,ra [{unit}],dec,mjd,order"
+    files.text(tmp_path / "a", heading, WAVE, FLUX, *constants, form="%.18e")
+    spectra = read(tmp_path)
+    assert (spectra.ra.item(), spectra.mjd.item()) == pytest.approx((176.5125, 60634.2))
 
 
 @pytest.mark.parametrize(

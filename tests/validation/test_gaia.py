@@ -12,7 +12,7 @@ def main_sequence(**changes):
     """Four dwarfs at 10, 100, 1000 and 100 pc; the last parallax is too rough."""
     rows = catalogue_rows(4, teff=[7000.0, 5777, 4500, 4000], logg=[4.2, 4.4, 4.6, 4.7], **changes)
     table = {"gaia_g": [2.8, 9.67, 16.9, 13], "bp_rp": [0.45, 0.82, 1.35, 1.7]}
-    table |= {"parallax": [100, 10, 1, 10], "parallax_error": [0.1, np.nan, 0.1, 3]}
+    table |= {"parallax": [100, 10, 1, 10], "parallax_err": [0.1, np.nan, 0.1, 3]}
     return colour_magnitude(rows, {"gaia": pd.DataFrame(table)}, 5)
 
 

@@ -88,13 +88,23 @@ def test_a_fits_tables_units_are_heeded(tmp_path):
     assert_gives(read(tmp_path)["a.fits"], rv=[1, 2, NAN])
 
 
+def test_a_parallax_in_arcseconds_becomes_one_in_mas(tmp_path):
+    (tmp_path / "a.csv").write_text("star_id,plx [arcsec],e_plx [arcsec]\nstar0,0.25,0.002\n")
+    assert_gives(read(tmp_path)["a.csv"], parallax=[250, NAN, NAN], parallax_err=[2, NAN, NAN])
+
+
+def test_the_dusts_r_v_is_no_velocity_and_an_alpha_beside_delta_no_abundance(tmp_path):
+    (tmp_path / "a.csv").write_text("star_id,alpha,delta,E(B-V),R_V\nstar0,0.4,-5,0.1,3.1\n")
+    assert list(read(tmp_path)["a.csv"].values) == ["reddening"]
+
+
 def test_a_cross_match_keeps_its_own_labels_and_gaias_own_g(tmp_path):
     (tmp_path / "x.csv").write_text(
         "RAJ2000,DEJ2000,teff_gspphot,Teff,gmag,Gmag,BP-RP,Plx,e_Plx,E(B-V)\n"
         "00:40:00.0,-05:00:00,4000,4100,12.5,12,1.2,2,0.1,0.03\n"
     )
     found = read(tmp_path)["x.csv"].values.iloc[0].to_dict()
-    expected = {"teff": 4100, "gaia_g": 12, "bp_rp": 1.2, "parallax": 2, "parallax_error": 0.1}
+    expected = {"teff": 4100, "gaia_g": 12, "bp_rp": 1.2, "parallax": 2, "parallax_err": 0.1}
     assert found == expected | {"reddening": 0.03}
 
 

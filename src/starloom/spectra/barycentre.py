@@ -20,7 +20,7 @@ _TURNS_A_DAY, _TURNS_AT_J2000, _J2000 = 1.00273781191135448, 0.7790572732640, 51
 
 
 def barycentric_velocity(observed: Observed) -> float | None:
-    """The observer's speed towards the star in km/s; None without a time or a position.
+    """The observer's speed towards the star in km/s; None without a time or a sure position.
 
     The Earth's orbit is astropy's built-in one, and its rotation needs no table at this precision,
     so nothing is downloaded. Without a site, the rotation's 0.5 km/s or less is left out.
@@ -29,6 +29,8 @@ def barycentric_velocity(observed: Observed) -> float | None:
     known |= {key: value for key, value in observed.numbers.items() if math.isfinite(value)}
     ra, dec, mjd = known["ra"], known["dec"], _middle(observed.header, known["mjd"])
     if not (15_020 < mjd < 88_069 and abs(dec) <= 90 and abs(ra) <= 360) or ra == dec == 0:
+        return None
+    if observed.ra_is_doubtful:  # the wrong unit could cost 60 km/s
         return None
     from astropy.coordinates import get_body_barycentric_posvel
     from astropy.time import Time

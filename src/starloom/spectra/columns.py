@@ -6,17 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from starloom.errors import StarloomError
 from starloom.schema import Array
-from starloom.spectra import keywords, units
+from starloom.spectra import keywords, stacks, units
 from starloom.spectra.observed import Observed
 from starloom.spectra.roles import WAVELENGTH, find_roles
 from starloom.spectral.lattice import FWHM_PER_SIGMA
 from starloom.spectral.noise import sigma_power
-from starloom.tables.headings import NAMES, PIXELS, match_headings, split_heading
-from starloom.tables.labels import degrees
+from starloom.tables.headings import PIXELS, match_headings, split_heading
 from starloom.tables.table import Table, conversion
 
 NO_COLUMNS = (
@@ -27,13 +25,6 @@ _POWERS = {"ivar": -2, "error": 1, "variance": 2}
 """The power of sigma that each kind of column holds."""
 _SWITCHES = {"AIR": "air", "AT_REST": "atrest", "FLUXCAL": "fluxcal fluxcalibrated"}
 """Keywords that a column may give instead, since CSV has no header for them."""
-_OF_A_SPECTRUM = {
-    "star_id": NAMES["star_id"],
-    "spectrum_id": f"{NAMES['spectrum_id']} {NAMES['file']} visit exposure epoch obsid fiber fibre",
-    "segment": PIXELS["segment"],
-    **{name: name for name in ("mjd", "ra", "dec")},
-}
-"""In a table of pixels, each new value in any of these but ra and dec starts a spectrum or arm."""
 
 
 def read_columns(
@@ -48,7 +39,7 @@ def read_columns(
         raise StarloomError(
             "several columns hold flux: say which to fit, as in --columns flux=flux2"
         )
-    chosen = {role: roles.pop(role) for role in _OF_A_SPECTRUM if role in roles}
+    chosen = {role: roles.pop(role) for role in stacks.ROLES if role in roles}
     masks: dict[str, str] = {role: roles.pop(role) for role in ("mask", "good") if role in roles}
     unit = {role: table.unit(heading) for role, heading in roles.items()}
     cells = {role: np.asarray(table.numbers(heading), float) for role, heading in roles.items()}
@@ -82,11 +73,13 @@ def read_columns(
     facts["lsf_measured"] = bool({"predisp", "wdisp"} & cells.keys())
 
     others = [heading for heading in table.headings if heading not in roles.values()]
-    for rows, own in _spectra(table, others, chosen, flux):
-        arrays = {name: _part(values, flux, rows) for name, values in pixels.items()}
-        place = {key: degrees(own[key], key == "ra") for key in ("ra", "dec", "mjd") if key in own}
-        names = {"star_id": own.get("star_id", ""), "numbers": facts["numbers"] | place}
-        yield Observed(**facts | arrays | names, part_of=own.get("spectrum_id", ""))
+    for member in stacks.members(table, others, chosen, Observed(wavelength, flux)):
+        own: dict[str, Any] = {
+            name: _part(values, flux, member.rows) for name, values in pixels.items()
+        }
+        own["numbers"] = facts["numbers"] | member.place
+        own["ra_is_doubtful"] = facts["ra_is_doubtful"] and "ra" not in member.place
+        yield Observed(**facts | own, star_id=member.star_id, part_of=member.spectrum_id)
 
 
 def fwhm_of_wdisp(wdisp: Array, wavelength: Array) -> Array:
@@ -110,31 +103,6 @@ def _unheaded(table: Table) -> dict[str, str]:
         )
     third = {role: "col3" for role in _POWERS if _POWERS[role] == power}
     return {"wavelength": "col1", "flux": "col2"} | third
-
-
-def _spectra(
-    table: Table, headings: list[str], chosen: dict[str, str], flux: Array
-) -> Iterator[tuple[Any, dict[str, str]]]:
-    """The rows of each spectrum, and its names and place. ``chosen`` headings go first."""
-    known = [h for h in headings if h in chosen.values() or match_headings([h], _OF_A_SPECTRUM)]
-    texts = {h: table.text(h) for h in known if table.cells(h).ndim == 1}
-    if flux.ndim == 1:  # A column that changes every few rows numbers the pixels.
-        texts = {h: c for h, c in texts.items() if len(set(c)) <= max(len(c) // 20, 1)}
-    # Of two columns that could name the star, one that tells the rows apart goes first.
-    varying = [heading for heading, cells in texts.items() if len(set(cells)) > 1]
-    roles = match_headings(texts, _OF_A_SPECTRUM) | {r: h for r, h in chosen.items() if h in texts}
-    roles |= {
-        r: h for r, h in match_headings(varying, _OF_A_SPECTRUM).items() if roles[r] not in varying
-    }
-    groups: Any = range(len(flux)) if flux.ndim == 2 else [slice(None)]
-    if flux.ndim == 1 and texts:
-        frame = pd.DataFrame(texts, dtype=object)
-        frame = frame.mask(frame == "").ffill().fillna("")  # A name may be filled in just once.
-        texts = {h: frame[h].to_numpy() for h in texts}
-        if keys := [h for h in texts if h not in (roles.get("ra"), roles.get("dec"))]:
-            groups = sorted(frame.groupby(keys).indices.values(), key=min)
-    for rows in groups:
-        yield rows, {role: str(np.ravel(texts[h][rows])[0]) for role, h in roles.items()}
 
 
 def _part(values: Array, flux: Array, rows: Any) -> Any:

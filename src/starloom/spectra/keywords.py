@@ -29,7 +29,8 @@ _CALIBRATIONS: dict[str, Calibration] = {
     "norm": "normalised", "none": "relative", "not ": "relative",
 }  # fmt: skip
 _NO_NAME = re.compile(r"(?i)|obj(ect)?|star|target|sci(ence)?|unknown|undefined|none|n/?a|test|\W+")
-_RA = ("OBJRA", "RA_OBJ", "RA", "RA_DEG", "RA_TARG", "OBJCTRA")
+_OBJECT_RA, _OTHER_RA = ("OBJRA", "RA_OBJ"), ("RA_DEG", "RA_TARG", "OBJCTRA")
+_RA = (*_OBJECT_RA, "RA", *_OTHER_RA)
 _DEC = tuple(key.replace("RA", "DEC") for key in _RA)
 _MJD_OF_1970 = 40587
 MJD_ZERO = 2_400_000.5
@@ -66,6 +67,7 @@ def described(header: Keywords) -> dict[str, Any]:
         "flux_calibration": _calibration(header),
         "target": target(header),
         "numbers": pointing(header),
+        "ra_is_doubtful": _may_be_hours(header) and first_of(header, *_OTHER_RA) is None,
         "header": header,
     }
 
@@ -79,7 +81,15 @@ def target(header: Keywords) -> str:
 def pointing(header: Keywords) -> dict[str, float]:
     """``ra`` and ``dec`` in degrees, and ``mjd``; NaN where the header has none."""
     ra, dec = degrees(first_of(header, *_RA), is_ra=True), degrees(first_of(header, *_DEC))
+    if _may_be_hours(header):  # another keyword may show which unit it has
+        other = degrees(first_of(header, *_OTHER_RA), is_ra=True)
+        ra = 15 * ra if abs(other - 15 * ra) < abs(other - ra) else ra
     return {"ra": ra, "dec": dec, "mjd": next(dates(header), math.nan)}
+
+
+def _may_be_hours(header: Keywords) -> bool:
+    """Whether the right ascension is a bare number in RA, which some write in hours."""
+    return 0 < number(header.get("RA")) < 24 and first_of(header, *_OBJECT_RA) is None
 
 
 def dates(header: Keywords) -> Iterator[float]:

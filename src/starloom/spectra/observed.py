@@ -52,6 +52,8 @@ class Observed:
     """A name made of the position, so that its last digits differ between visits."""
     numbers: dict[str, float] = field(default_factory=dict)
     """Any of ra, dec, mjd and the labels."""
+    ra_is_doubtful: bool = False
+    """It was taken to be in degrees, and could as well be in hours."""
     header: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -13,7 +13,7 @@ MOST_SEGMENTS = 500
 FEWEST_PIXELS = 20
 _MANY_ORDERS = 5
 """This many segments are an echelle's orders, and not a spectrograph's arms."""
-REPEATED = "the wavelengths repeat: give each spectrum a file, or a name, of its own"
+REPEATED = "the wavelengths repeat: give each spectrum a file of its own, or add a column star_id"
 _ARMS, _ORDERS = 0.5, 0.85
 """How much of their range two arms, or two of many orders, may share."""
 _PER_PIXEL = ("wavelength", "flux", "ivar", "sigma", "fwhm", "resolving_power", "presumed_fwhm")

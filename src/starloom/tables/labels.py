@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -53,10 +53,12 @@ def as_labels(table: pd.DataFrame, roles: dict[str, str] | None = None) -> pd.Da
     return table.drop(columns=replaced).assign(**columns)
 
 
-def label_headings(headings: Iterable[str]) -> dict[str, str]:
-    """The heading that gives each name and number."""
+def label_headings(
+    headings: Iterable[str], spellings: Mapping[str, str] = NAMES | NUMBERS
+) -> dict[str, str]:
+    """The heading that gives each name and number, without those that only look as if they did."""
     headings = [heading for heading in headings if heading not in _NAMESAKES]
-    roles = match_headings(headings, NAMES | NUMBERS)
+    roles = match_headings(headings, spellings)
     doubtful = match_headings(headings, {"teff": "temperature", "alpha": "alpha", "dec": "delta"})
     if (
         "dec" in doubtful | roles
@@ -78,8 +80,8 @@ def without_sentinels(values: Array, quantity: str) -> Array:
     return np.where(possible, values, np.nan)
 
 
-def degrees(angle: object, is_ra: bool = False) -> float:
-    """An angle from a number or from sexagesimal text, which for RA is in hours; or else NaN."""
+def degrees(angle: object, is_ra: bool = False, unit: str = "") -> float:
+    """An angle from a number in ``unit``, or from sexagesimal text (for RA, hours); else NaN."""
     text = str(angle).strip().replace(",", ".")
     if parts := _SEXAGESIMAL.fullmatch(text):
         size = int(parts[2]) + float(parts[4]) / 60 + float(parts[5] or 0) / 3600
@@ -87,20 +89,28 @@ def degrees(angle: object, is_ra: bool = False) -> float:
         return -size if parts[1] in ("-", "−") else size
     try:
         size = float(re.sub(r" *(deg\w*|°|h)$", "", text).replace("−", "-"))
-        return 15 * size if text.endswith("h") else size
+        return (
+            15 * size if text.endswith("h") else size * _unit_factor("ra" if is_ra else "dec", unit)
+        )
     except ValueError:
         return math.nan
 
 
+def _unit_factor(role: str, unit: str) -> float:
+    """What turns a column's numbers into degrees, km/s or mas; 1 for a role with no such unit."""
+    unit = "hourangle" if role == "ra" and unit.lower().startswith("h") else unit
+    wanted = _UNITS.get(role.removeprefix("prior_").removesuffix("_err"), "")
+    return conversion(unit.lower().replace("ms-1", "m/s"), wanted)
+
+
 def _numbers(table: pd.DataFrame, heading: str, role: str) -> Array:
-    cells, quantity = table[heading].to_numpy(), role.removeprefix("prior_").removesuffix("_err")
+    cells = table[heading].to_numpy()
     unit = table.attrs.get("units", {}).get(heading) or split_heading(heading)[1]
     if role in ("ra", "dec") and any(_SEXAGESIMAL.fullmatch(str(c).strip()) for c in cells[:100]):
         angles = np.array([degrees(cell, role == "ra") for cell in cells])
         cells, unit = np.where(np.isnan(angles), cells, angles), ""
     values = as_numbers(cells, heading, table.attrs.get("mark")).astype(float)
-    unit = "hourangle" if role == "ra" and unit.lower().startswith("h") else unit
-    if (factor := conversion(unit.lower().replace("ms-1", "m/s"), _UNITS.get(quantity, ""))) != 1:
+    if (factor := _unit_factor(role, unit)) != 1:
         values = np.where(np.isin(values, (-999, -9999)), np.nan, values) * factor
     values = without_sentinels(values, role)
     if role in ("teff", "prior_teff") and (values < 100).any():

@@ -29,13 +29,13 @@ def colour_magnitude(
     The metrics are rank correlations, which are near −1 and +1 for a sound catalogue.
     """
     tables = [
-        table.reindex(columns=[*_NEEDED, "parallax_error"]).dropna(subset=_NEEDED)
+        table.reindex(columns=[*_NEEDED, "parallax_err"]).dropna(subset=_NEEDED)
         for table in references.values()
     ]
     if not any(map(len, tables)):
         return not_run("no reference table gives Gaia photometry and a parallax for a survey star")
     gaia = pd.concat(tables)
-    gaia = gaia[gaia["parallax"] > min_parallax_snr * gaia["parallax_error"].fillna(0).abs()]
+    gaia = gaia[gaia["parallax"] > min_parallax_snr * gaia["parallax_err"].fillna(0).abs()]
     gaia = gaia[~gaia.index.duplicated()].reindex(rows.index).where(rows["valid"])
     placed = gaia["parallax"].notna()
     if placed.sum() < MIN_POINTS:

@@ -13,7 +13,7 @@ from starloom.spectra.inputs import data_files
 from starloom.tables import fits
 from starloom.tables.files import naming, parsing, read_head
 from starloom.tables.headings import NAMES, NUMBERS, match_headings
-from starloom.tables.labels import as_labels
+from starloom.tables.labels import as_labels, label_headings
 from starloom.tables.matching import BY_POSITION, match_catalogue
 from starloom.tables.reader import read_table
 from starloom.tables.table import Table, as_names, as_numbers
@@ -37,18 +37,17 @@ _MEASURES = {
     "bp": ("photbpmeanmag gaiaedr3photbpmeanmag gaiaphotbpmeanmag bpmag gbp bp", -2, 30),
     "rp": ("photrpmeanmag gaiaedr3photrpmeanmag gaiaphotrpmeanmag rpmag grp rp", -2, 30),
     "bp_rp": ("bprp gbpgrp", -2, 9),
-    "parallax": (NUMBERS["parallax"], -90, 900),
-    "parallax_error": (NUMBERS["parallax_err"], 0, 90),
 }
 """Headings, and the range of real values; any other is a sentinel such as -999."""
 _SWITCHES = {name: name for name in ("aspcapflag", "validdl", "plate", "ifudesign", "mjd")}
-_USUAL = NAMES | {name: NUMBERS[name] for name in (*QUANTITIES, "ra", "dec")}
-_SPELLINGS = (
-    {r: f"{_PREFERRED.get(r, '')} {names} {_GAIA.get(r, '')}" for r, names in _USUAL.items()}
-    | {role: names for role, (names, _, _) in _MEASURES.items()}
-    | _SWITCHES
-)
-_VALUES = (*QUANTITIES, "reddening", "gaia_g", "bp_rp", "parallax", "parallax_error")
+_USUAL = NAMES | {n: NUMBERS[n] for n in (*QUANTITIES, "ra", "dec", "parallax", "parallax_err")}
+_LABEL_SPELLINGS = {
+    role: f"{_PREFERRED.get(role, '')} {names} {_GAIA.get(role, '')}"
+    for role, names in _USUAL.items()
+}
+"""What any table of labels may give, and is read as it is there."""
+_OTHER_SPELLINGS = {role: names for role, (names, _, _) in _MEASURES.items()} | _SWITCHES
+_VALUES = (*QUANTITIES, "reddening", "gaia_g", "bp_rp", "parallax", "parallax_err")
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,8 @@ def _unused(reason: str) -> Reference:
 
 def _roles(headings: Iterable[str]) -> dict[str, str]:
     """The heading of each role. Capitals go first: VizieR has Gaia's Gmag, and others' gmag."""
-    return match_headings(sorted(headings), _SPELLINGS)
+    headings = sorted(headings)
+    return label_headings(headings, _LABEL_SPELLINGS) | match_headings(headings, _OTHER_SPELLINGS)
 
 
 def _tables(path: Path) -> Iterator[tuple[int, Iterable[Table]]]:

@@ -47,5 +47,6 @@ def read(file: Opened) -> list[Exposure | Unreadable]:
     for arm in (arm for item in spectra if isinstance(item, list) for arm in item):
         if instrument == "MUSE" and arm.resolving_power is None and arm.fwhm is None:
             arm.fwhm = np.polyval(MUSE_FWHM, arm.wavelength)
+        arm.ra_is_doubtful = False  # ESO writes degrees
         arm.not_a_star = header.get("EXT_OBJ") is True or header.get("SPECTRUM MULTISTAR") is True
     return spectra
