@@ -71,7 +71,6 @@ stages:
     - ${code}/errors.py
     - ${code}/grid/__init__.py
     - ${code}/grid/bosz.py
-    - ${code}/grid/bosz_download.py
     - ${code}/grid/build.py
     - ${code}/grid/convolve.py
     - ${code}/grid/cube.py
@@ -107,6 +106,7 @@ stages:
     - ${code}/spectra/roles.py
     - ${code}/spectra/segments.py
     - ${code}/spectra/sharing.py
+    - ${code}/spectra/stacks.py
     - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/air.py
@@ -116,8 +116,6 @@ stages:
     - ${code}/spectral/resample.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
-    - ${code}/store/download.py
-    - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     - ${code}/tables/__init__.py
@@ -144,7 +142,6 @@ stages:
     - ${code}/errors.py
     - ${code}/grid/__init__.py
     - ${code}/grid/bosz.py
-    - ${code}/grid/bosz_download.py
     - ${code}/grid/build.py
     - ${code}/grid/convolve.py
     - ${code}/grid/cube.py
@@ -179,6 +176,7 @@ stages:
     - ${code}/spectra/roles.py
     - ${code}/spectra/segments.py
     - ${code}/spectra/sharing.py
+    - ${code}/spectra/stacks.py
     - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/air.py
@@ -188,8 +186,6 @@ stages:
     - ${code}/spectral/resample.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
-    - ${code}/store/download.py
-    - ${code}/store/folders.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     - ${code}/tables/__init__.py
@@ -264,6 +260,7 @@ stages:
       - ${code}/spectra/roles.py
       - ${code}/spectra/segments.py
       - ${code}/spectra/sharing.py
+      - ${code}/spectra/stacks.py
       - ${code}/spectra/standard.py
       - ${code}/spectra/stars.py
       - ${code}/spectra/units.py

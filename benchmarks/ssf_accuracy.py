@@ -24,7 +24,7 @@ import starloom
 from starloom.project import Project
 from starloom.spectral.photometry import magnitude
 from starloom.spectral.resample import pixel_edges
-from starloom.ssf.domain import LABELS, WHOLE
+from starloom.ssf.domain import LABELS_OF, WHOLE
 from starloom.validation.ssf_colours import b_minus_v
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -62,7 +62,7 @@ def spread(figures):
 
 
 def print_held_out(project):
-    models = [metrics_of(project, name) for name in LABELS]
+    models = [metrics_of(project, name) for name in LABELS_OF]
     rows = {
         "Stars tested": lambda m: m["stars"],
         "Stars borrowed": lambda m: m["borrowed_stars"],
@@ -75,7 +75,7 @@ def print_held_out(project):
         "The paper's own figure": lambda m: spread(m["paper"]),
         "With the catalogue's labels and A_V": lambda m: spread(m["catalogue_labels_and_av"]),
     }
-    print_table(["", *LABELS], [[title, *map(cell, models)] for title, cell in rows.items()])
+    print_table(["", *LABELS_OF], [[title, *map(cell, models)] for title, cell in rows.items()])
 
 
 def print_photometry(project):
@@ -96,7 +96,7 @@ def print_photometry(project):
 def print_whole(project):
     metrics = metrics_of(project, WHOLE)
     parts = {"All stars": metrics} | {
-        f"In the range of {n}": metrics[f"range_of_{n}"] for n in LABELS
+        f"In the range of {n}": metrics[f"range_of_{n}"] for n in LABELS_OF
     }
     parts["All stars, by the grid alone"] = metrics["grid_alone"]
     rows = [[title, m["stars"], spread(m), f"{m['mean_error']:.1f}"] for title, m in parts.items()]
@@ -115,7 +115,7 @@ def print_round_trip(project):
         row = starloom.fit(starloom.read_spectra(path), project=project.root).isel(spectrum=0)
     print(
         "The predicted Sun fits back as {:.0f} K, {:.2f} and {:+.2f}.\n".format(
-            *(float(row[k]) for k in LABELS["N"])
+            *(float(row[k]) for k in LABELS_OF["N"])
         )
     )
 
@@ -156,11 +156,11 @@ def print_calspec(project, folder):
 def print_irtf(project, folder):
     """Lines alone, past the library's red end: both spectra at R ≈ 1000, less a running mean."""
     ssf, grid = starloom.load_ssf(repo=project.root), np.geomspace(8200, 10300, 700)
-    stars, rms = pd.read_csv(folder / "labels.csv").dropna(subset=list(LABELS["N"])), []
+    stars, rms = pd.read_csv(folder / "labels.csv").dropna(subset=list(LABELS_OF["N"])), []
     for star in stars.itertuples():
         microns, flux, _ = fits.getdata(folder / star.file).astype(float)
         observed = 1e4 * microns[np.isfinite(flux)], flux[np.isfinite(flux)]
-        labels = {name: getattr(star, name) for name in LABELS["N"]}
+        labels = {name: getattr(star, name) for name in LABELS_OF["N"]}
         predicted = ssf.predict(**labels, wavelength=grid, resolving_power=2000).values
         ratio = gaussian_filter1d(
             np.log(mean_between(observed, pixel_edges(grid)) / predicted), 1.1

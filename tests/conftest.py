@@ -49,3 +49,11 @@ def sky(tmp_path_factory, toy_basis):
     from support import toy_library
 
     return toy_library.build_sky(tmp_path_factory.mktemp("toy-sky"), toy_basis)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    """The SSF's whole model, as it comes with starloom."""
+    from starloom import load_ssf
+
+    return load_ssf(shipped=True)

@@ -14,8 +14,11 @@ def scatter(values: Array, axis: int | None = None) -> Array:
 
 
 def pairs(groups: Array) -> tuple[Array, Array]:
-    """Pairs of rows in the same group: each row with the next twenty of its group, so all the
-    pairs of up to 21 rows, and a number that grows only linearly beyond."""
+    """The first and the second row of each pair of rows with the same value in ``groups``.
+
+    Each row is paired with the next twenty of its group. That gives every pair in a group of up to
+    21 rows, and beyond that a number of pairs that grows only linearly.
+    """
     codes = np.unique(groups, return_inverse=True)[1]
     order = np.argsort(codes, kind="stable")
     found = [

@@ -23,7 +23,7 @@ NEW = "bosz2024_mp_t5750_g+4.5_m-1.25_a+0.25_c+0.00_v2_r5000_resam.txt.gz"
 
 
 def read(folder, **settings):
-    return read_bosz("models", sorted(folder.iterdir()), Models(**settings))
+    return read_bosz("models", sorted(folder.iterdir()), Models(**settings), MASTAR)
 
 
 @pytest.mark.parametrize(

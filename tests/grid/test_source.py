@@ -19,9 +19,10 @@ from starloom import StarloomError
 from starloom.grid import source
 from starloom.grid.cube import make_cube
 from starloom.grid.models import ModelGrid
-from starloom.grid.source import download_models, load_models
+from starloom.grid.source import load_models
 from starloom.grid.starter import starter_grid
 from starloom.params.grid import Cube
+from starloom.pipeline.download_models import run as download_models
 from starloom.project import Project
 
 STATED = {"resolving_power": 5000, "air": False}

@@ -12,7 +12,7 @@ from support.toy_library import metrics_of
 from starloom import fit, load_ssf, open_catalogue
 from starloom.fitting.anchor import anchor_offsets
 from starloom.project import Project
-from starloom.ssf.domain import LABELS
+from starloom.ssf.domain import LABELS_OF
 from starloom.statistics import scatter
 from starloom.store.verified import open_store
 from starloom.validation.ssf_colours import b_minus_v
@@ -71,7 +71,7 @@ def test_ssf_n_beats_the_paper(miles):
     assert metrics["abs_bias"] < 2
 
 
-@pytest.mark.parametrize("name", LABELS)
+@pytest.mark.parametrize("name", LABELS_OF)
 def test_each_model_beats_the_nearest_star_and_states_its_error(miles, name):
     metrics = metrics_of(miles, name)
     for figure in ("df_15_50", "df_50_85", "mean_error"):

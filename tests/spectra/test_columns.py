@@ -12,18 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import spectrum_files as files
 from support.mastar import MASTAR
-from support.spectrum_files import LOG, POWER, Star
+from support.spectrum_files import LOG, POWER, Star, read
 
-from starloom import make_spectra, read_spectra
+from starloom import make_spectra
 from starloom.spectra.units import angstroms_in
 from starloom.spectral.air import vacuum_to_air
 
 STAR = Star.toy()
 WAVE, FLUX, ERROR = STAR.wave, STAR.flux, STAR.error
-
-
-def read(path):
-    return read_spectra(path, resolving_power=POWER)
 
 
 def assert_same(spectra, flux=FLUX, error=ERROR):

@@ -3,17 +3,13 @@ import pytest
 from astropy.io import fits
 from support import spectrum_files as files
 from support.mastar import MASTAR
-from support.spectrum_files import PLAIN, POWER, SIGMA, SURVEYS, Star
+from support.spectrum_files import PLAIN, POWER, SIGMA, SURVEYS, Star, one
 
 from starloom import read_spectra
 from starloom.spectral.air import air_to_vacuum
 from starloom.spectral.lattice import FWHM_PER_SIGMA
 
 STAR = Star.toy()
-
-
-def one(path, **options):
-    return read_spectra(path, **options).squeeze("spectrum")
 
 
 @pytest.mark.parametrize("name", SURVEYS | PLAIN)

@@ -7,7 +7,7 @@ from astropy.table import Table
 from scipy.interpolate import BSpline
 from support import spectrum_files as files
 from support.mastar import MASTAR
-from support.spectrum_files import LOG, POWER, SIGMA, Star, hdus, table
+from support.spectrum_files import LOG, POWER, SIGMA, Star, hdus, one, table
 
 from starloom import read_spectra
 from starloom.spectra.formats import read_file
@@ -17,10 +17,6 @@ STAR = Star.toy()
 WAVE, FLUX, ERROR, IVAR = STAR.wave, STAR.flux, STAR.error, STAR.ivar
 AIR, BAD = vacuum_to_air(WAVE), MASTAR.within((6000, 6100))
 ARMS = {"B": slice(0, 1700), "R": slice(1600, 3200), "Z": slice(3100, None)}
-
-
-def one(path, **options):
-    return read_spectra(path, **options).squeeze("spectrum")
 
 
 def assert_toy(row, frame, calibration, bad=BAD):

@@ -10,24 +10,15 @@ import xarray as xr
 from astropy.io import fits
 from astropy.table import Table
 from support import spectrum_files as files
-from support.spectrum_files import LOG, POWER, Star
+from support.spectrum_files import LOG, Star, levels, read
 
-from starloom import StarloomError, read_spectra
+from starloom import StarloomError
 from starloom.io.spectra import iter_spectra
 from starloom.spectra.inputs import find_inputs
 from starloom.spectra.stars import Sky
 
 STAR = Star.toy()
 WAVE, FLUX, ERROR = STAR.wave, STAR.flux, STAR.error
-
-
-def read(path, **options):
-    return read_spectra(path, resolving_power=POWER, **options)
-
-
-def levels(spectra):
-    """Each row's flux over the toy star's."""
-    return list(np.round(np.nanmedian(spectra.flux / FLUX, axis=1).astype(float), 3))
 
 
 def image(name, pixels, version=None, **keywords):

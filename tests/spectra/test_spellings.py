@@ -8,7 +8,7 @@ from astropy.io import fits, votable
 from astropy.table import Table
 from support import spectrum_files as files
 from support.mastar import MASTAR
-from support.spectrum_files import LOG, POWER, Star
+from support.spectrum_files import LOG, Star, levels, read
 
 from starloom import StarloomError, read_spectra
 from starloom.spectra.barycentre import barycentric_velocity
@@ -21,15 +21,6 @@ WAVE, FLUX = STAR.wave, STAR.flux
 BAD = MASTAR.within((6000, 6100))
 PLACE = {"RA": "11:46:03.0", "DEC": "+47:46:46"}
 TIME = {"DATE-OBS": "2024-11-20T05:00:00"}
-
-
-def read(path):
-    return read_spectra(path, resolving_power=POWER)
-
-
-def levels(spectra):
-    """Each row's flux over the toy star's."""
-    return list(np.round(np.nanmedian(spectra.flux / FLUX, axis=1).astype(float), 3))
 
 
 def save_image(path, pixels, keywords):

@@ -27,11 +27,6 @@ DWARFS = {
 """Teff, log g and BC_V, from Mamajek's update of Pecaut & Mamajek 2013."""
 
 
-@pytest.fixture(scope="module")
-def shipped():
-    return load_ssf(shipped=True)
-
-
 @settings(max_examples=150)
 @given(st.floats(3.35, 4.8), st.floats(-1, 6.5), st.floats(-4.5, 0.8), st.floats(-0.3, 0.55))
 @example(np.log10(8990), 2, 0, 0)

@@ -10,6 +10,7 @@ from astropy.table import Table
 from scipy.special import ndtr
 from support.mastar import MASTAR
 
+from starloom import read_spectra
 from starloom.spectral.air import vacuum_to_air
 
 POWER = 1800
@@ -41,6 +42,20 @@ class Star:
     @property
     def ivar(self):
         return self.error**-2
+
+
+def read(path, **options):
+    """At the resolution of the toy star."""
+    return read_spectra(path, resolving_power=POWER, **options)
+
+
+def one(path, **options):
+    return read_spectra(path, **options).squeeze("spectrum")
+
+
+def levels(spectra):
+    """Each row's flux over the toy star's."""
+    return list(np.round(np.nanmedian(spectra.flux / Star.toy().flux, axis=1).astype(float), 3))
 
 
 def text(path, heading, *columns, separator=",", form="%.9g"):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.mock_project import set_params, table
 
+from starloom import StarloomError
 from starloom.cli.diff import diff
 from starloom.versions.diff import Turnover, compare_tables
 
@@ -60,3 +61,11 @@ def test_flags_are_matched_by_name_not_by_bit():
     old = table({"a": 5000}, flagged=["a"])
     new = old.assign(flags=("spectrum", [1], {"flag_masks": [1], "flag_meanings": "poor_fit"}))
     assert compare_tables(old, new).flags == {}
+
+
+@pytest.mark.parametrize("name", ["dvc.lock", "params.yaml"])
+def test_a_file_with_a_merge_conflict_is_named(released, name):
+    path = released.root / name
+    path.write_text(f"<<<<<<< HEAD\n{path.read_text()}=======\n>>>>>>> other\n")
+    with pytest.raises(StarloomError, match=name):
+        diff("v1", repo=str(released.root))

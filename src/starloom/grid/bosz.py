@@ -14,7 +14,7 @@ from starloom.grid.models import ModelGrid
 from starloom.params.models import Models
 from starloom.schema import Array
 from starloom.spectral.air import air_to_vacuum
-from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
+from starloom.spectral.lattice import Lattice
 from starloom.tables.files import naming, open_bytes
 from starloom.tables.fits import read_hdus
 from starloom.tables.reader import read_table
@@ -28,6 +28,7 @@ _NAME_2024 = re.compile(
     r"_v(\d)_r(\d+)_resam\.txt(?:\.gz)?"
 )
 _HEADER = ("T_EFF", "LOGG", "MH", "ALPHA", "CM", "MICROTUR", "INSBROAD")
+_REPLACE = "download the file again, or remove it to leave a hole"
 _MARGIN = (0.83, 1.16)
 """The wavelengths handed over, as factors on the ends of the lattice."""
 
@@ -38,6 +39,7 @@ class BoszModel:
 
     release: int
     labels: tuple[float, float, float, float]
+    """Teff in K, log g, [M/H] and [α/M]."""
     carbon: float
     microturbulence: int
     resolving_power: int
@@ -46,6 +48,7 @@ class BoszModel:
 
     @classmethod
     def from_name(cls, name: str) -> "BoszModel | None":
+        """The model that a file's name stands for; None if the name is not BOSZ's."""
         if match := _NAME_2024.fullmatch(name.lower()):
             teff, logg, feh, alpha, carbon, speed, power = map(float, match.groups()[1:])
             return cls(2024, (teff, logg, feh, alpha), carbon, int(speed), int(power), match[1])
@@ -57,6 +60,7 @@ class BoszModel:
 
     @property
     def name(self) -> str:
+        """The name of its file in the archive."""
         teff, logg, feh, alpha = self.labels
         if self.release == 2024:
             return (
@@ -70,6 +74,7 @@ class BoszModel:
 
 
 def wavelength_file(resolving_power: int) -> str:
+    """The name of the file that holds the 2024 release's wavelengths, in air Å."""
     return f"bosz2024_wave_r{resolving_power}.txt"
 
 
@@ -81,9 +86,7 @@ def holds_bosz(files: Sequence[Path]) -> bool:
     return bool(first and _identify(first))
 
 
-def read_bosz(
-    folder: str, files: Sequence[Path], settings: Models, lattice: Lattice = DEFAULT_LATTICE
-) -> ModelGrid:
+def read_bosz(folder: str, files: Sequence[Path], settings: Models, lattice: Lattice) -> ModelGrid:
     """The models of one composition and resolution among ``files``. Holes are normal."""
     found = {path: model for path in files if (model := _identify(path))}
     for field, setting, wanted in (
@@ -148,7 +151,7 @@ def _columns(path: Path, *columns: int) -> Array:
     with bz2.open(path) if path.suffix.lower() == ".bz2" else open_bytes(path) as stream:
         lines = stream.read().splitlines()
     if not lines:
-        raise StarloomError("the file is empty")
+        raise StarloomError(f"the file is empty: {_REPLACE}")
     return np.loadtxt(lines, usecols=columns, ndmin=2, unpack=True)
 
 
@@ -163,7 +166,7 @@ def _wavelengths(folder: str, files: Sequence[Path], resolving_power: int) -> Ar
 
 def _used(wavelength: Array, lattice: Lattice) -> slice:
     if not (end := wavelength.max(initial=0)) > lattice.wavelength[-1]:
-        raise StarloomError(f"the wavelengths are cut short at {end:.0f} Å")
+        raise StarloomError(f"the wavelengths are cut short at {end:.0f} Å: {_REPLACE}")
     return slice(*np.searchsorted(wavelength, lattice.wavelength[[0, -1]] * _MARGIN))
 
 
@@ -185,6 +188,8 @@ def _read_2024(path: Path, air: Array, lattice: Lattice) -> tuple[Array, Array]:
     """The column is the Eddington flux H, at the air wavelengths of a separate file."""
     (eddington,) = _columns(path, 0)
     if len(eddington) != len(air):
-        raise StarloomError(f"it has {len(eddington):,} rows, and the wavelength file {len(air):,}")
+        raise StarloomError(
+            f"it has {len(eddington):,} rows, and the wavelength file {len(air):,}: {_REPLACE}"
+        )
     used = _used(air, lattice)
     return air_to_vacuum(air[used]), 4 * np.pi * eddington[used]

@@ -15,7 +15,7 @@ from starloom.spectra.inputs import Inputs
 from starloom.spectra.join import Labels
 from starloom.spectra.observed import Observed, Unreadable
 from starloom.spectral.air import air_to_vacuum
-from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
+from starloom.spectral.lattice import Lattice
 from starloom.spectral.noise import is_normalised
 
 _SAMPLE = 9
@@ -25,7 +25,7 @@ _CGS_RANGE = (0.4, 2.0)
 
 
 def read_labelled_models(
-    folder: str, inputs: Inputs, settings: Models, lattice: Lattice = DEFAULT_LATTICE
+    folder: str, inputs: Inputs, settings: Models, lattice: Lattice
 ) -> ModelGrid:
     """The spectra that the folder's tables give labels for."""
     nodes = _nodes(folder, inputs)
@@ -37,7 +37,10 @@ def read_labelled_models(
     def unscaled(index: int) -> tuple[Array, Array]:
         path, model = paths[index], _open(paths[index])
         if (own := _resolving_power(path, model, settings)) != power:
-            raise StarloomError(f"{path} has a resolving power of {own:g}, {paths[0]} of {power:g}")
+            raise StarloomError(
+                f"{path} has a resolving power of {own:g}, and {paths[0]} of {power:g}. All the "
+                "models need the same one."
+            )
         return _in_vacuum(path, model, settings, lattice)
 
     sample = [unscaled(row) for row in rows]
@@ -64,7 +67,7 @@ def read_labelled_models(
         if low > 1.01 * span[0] or high < 0.99 * span[1]:
             raise StarloomError(
                 f"{paths[index]} is cut short: it covers {low:.0f}–{high:.0f} Å, and other models "
-                f"cover {span[0]:.0f}–{span[1]:.0f} Å"
+                f"cover {span[0]:.0f}–{span[1]:.0f} Å. Replace it, or remove it to leave a hole."
             )
         return wavelength, flux * (
             factor or 1 / _over_black_body(wavelength, flux, labels[index, 0])

@@ -1,4 +1,4 @@
-"""Which model grid a project uses, and the stage that downloads one."""
+"""Which model grid a project uses."""
 
 from starloom.errors import StarloomError
 from starloom.grid.models import ModelGrid
@@ -6,7 +6,6 @@ from starloom.grid.starter import starter_grid
 from starloom.params.models import Models
 from starloom.project import Project
 from starloom.spectral.lattice import Lattice
-from starloom.store.folders import emptied
 
 MAX_MODELS = 100_000
 """The cube of this many takes 31 GB."""
@@ -22,7 +21,7 @@ def load_models(project: Project, lattice: Lattice | None = None) -> ModelGrid:
     from starloom.spectra.inputs import find_inputs
 
     settings = project.params.models
-    _check_release(settings)
+    check_release(settings)
     name, folder = settings.folder, project.root / settings.folder
     inputs = find_inputs([folder] if folder.exists() else [])
     if settings.source != "folder" and (inputs.spectra or inputs.tables):
@@ -47,22 +46,14 @@ def load_models(project: Project, lattice: Lattice | None = None) -> ModelGrid:
         grid = read_labelled_models(name, inputs, settings, lattice)
     if len(grid.labels) > MAX_MODELS:
         raise StarloomError(
-            f"{name} holds {len(grid.labels):,} models, past the limit of {MAX_MODELS:,}"
+            f"{name} holds {len(grid.labels):,} models, past the limit of {MAX_MODELS:,}. "
+            "Keep only the range of labels that your stars need."
         )
     return grid
 
 
-def download_models(project: Project) -> None:
-    """DVC empties a stage's folder before it runs, so the files are kept in the cache too."""
-    folder, settings = emptied(project.download("models")), project.params.models
-    _check_release(settings)
-    if settings.source == "bosz":
-        from starloom.grid.bosz_download import download_bosz
-
-        download_bosz(settings.bosz, project.cache / "downloads" / "bosz", folder)
-
-
-def _check_release(settings: Models) -> None:
+def check_release(settings: Models) -> None:
+    """Refuse a BOSZ release without models.source set to bosz, and the reverse."""
     if (settings.source == "bosz") != bool(settings.bosz.download.release):
         raise StarloomError(
             f"models.source is {settings.source}, and models.bosz.download.release is "

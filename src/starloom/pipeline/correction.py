@@ -10,6 +10,7 @@ from starloom.store.verified import open_store, write_store
 
 
 def run(project: Project) -> None:
+    """Write correction.zarr, which is empty if the fit is the paper's."""
     params, path = project.params, project.product("correction.zarr")
     if params.fit.method == "paper":
         write_store(xr.Dataset(attrs={"not_run": "fit.method is paper"}), path, "correction")

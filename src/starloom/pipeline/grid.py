@@ -10,11 +10,13 @@ from starloom.store.verified import open_store
 
 
 def build_grid(project: Project) -> None:
+    """Write grid.zarr, the cube of convolved models."""
     lattice = Lattice.from_settings(project.params.lattice)
     write_cube(load_models(project), project.params.grid, project.product("grid.zarr"), lattice)
 
 
 def build_basis(project: Project) -> None:
+    """Write basis.zarr from the cube, with a hole in place of each odd model."""
     planes = planes_of(open_store(project.product("grid.zarr"), "grid"))
     sound = without_odd_models(planes)
     metrics = write_basis(sound, project.params.basis, project.product("basis.zarr"))

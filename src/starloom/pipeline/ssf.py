@@ -14,6 +14,7 @@ from starloom.store.verified import write_store
 
 
 def run(project: Project, name: str) -> None:
+    """Write the store and the metrics of the model of this name."""
     check_name(name)
     settings = project.params.ssf
     # sklearn brings its own BLAS, which must be loaded before it can be limited.

@@ -65,8 +65,8 @@ STAGES = {
         only_copies=True,
     ),
     "download-models": Stage(
-        "starloom.grid.source",
-        "download_models",
+        "starloom.pipeline.download_models",
+        "run",
         reads=_PREPARED,
         settings=("models.source", "models.bosz"),
         private=("data/downloads/models",),

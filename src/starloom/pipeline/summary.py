@@ -58,7 +58,7 @@ def run(project: Project) -> None:
 def _templates() -> dict[str, dict[str, Any]]:
     """Vega-Lite for `dvc plots`, whose own scatter plot starts each axis at 0."""
 
-    def chart(mark: dict[str, Any], reverse: bool = False, **more: Any) -> dict[str, Any]:
+    def chart(mark: dict[str, Any], reverse: bool = False, **facets: Any) -> dict[str, Any]:
         scale = {"zero": False, "reverse": reverse}
         axes = {
             axis: {"field": f"<DVC_METRIC_{axis.upper()}>", "type": "quantitative", "scale": scale}
@@ -69,9 +69,9 @@ def _templates() -> dict[str, dict[str, Any]]:
             "data": {"values": "<DVC_METRIC_DATA>"},
             "title": "<DVC_METRIC_TITLE>",
             "width": 400,
-            "height": 120 if more else 300,
+            "height": 120 if facets else 300,
             "mark": mark,
-            "encoding": axes | {"color": {"field": "rev", "type": "nominal"}} | more,
+            "encoding": axes | {"color": {"field": "rev", "type": "nominal"}} | facets,
         }
 
     points = {"type": "circle", "size": 12}

@@ -14,13 +14,15 @@ from starloom.store.atomic import replacing
 from starloom.store.folders import link_or_copy
 from starloom.versions.init import IGNORED
 from starloom.versions.link import LINK, restore
-from starloom.versions.lock import files_lost, parse_lock
+from starloom.versions.lock import files_lost, last_built
 
 BACKUP = "data/cache/before-upgrade"
 
 
 @dataclass
 class Upgrade:
+    """The files that were rewritten, and a sentence for each thing that the user should know."""
+
     changed: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -64,8 +66,7 @@ def _with_lines(path: Path, wanted: Iterable[str]) -> str:
 
 def _keep_downloads(project: Project, urls: tuple[str, ...]) -> None:
     """0.1.0 kept no copy of a finished download, so the next build would fetch it again."""
-    lock = project.root / "dvc.lock"
-    recorded = parse_lock(lock.read_text(encoding="utf-8")).parameters if lock.exists() else {}
+    recorded = last_built(project.root).parameters
     for url, name in survey_files(urls).items():
         file, kept = project.download("survey") / name, kept_copy(project, url)
         if url in recorded.get("survey.urls", ()) and file.is_file() and not kept.exists():

@@ -54,7 +54,9 @@ class Provenance(Unstated):
         try:
             return cls(**fields)
         except ValidationError as error:
-            raise StarloomError(f"{table}: {cell!r} in column {COLUMN} is damaged") from error
+            raise StarloomError(
+                f"{table}: {cell!r} in column {COLUMN} is damaged. Fit the spectrum again."
+            ) from error
 
 
 def with_provenance(

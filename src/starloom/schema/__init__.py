@@ -27,10 +27,12 @@ class Variable:
 
 
 def text(meaning: str, missing: str = "") -> Variable:
+    """A column of strings."""
     return Variable(meaning, dtype="object", missing=missing)
 
 
 def switch(meaning: str, missing: bool = False) -> Variable:
+    """A column of booleans."""
     return Variable(meaning, dtype="bool", missing=missing)
 
 

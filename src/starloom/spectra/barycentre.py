@@ -13,6 +13,8 @@ _SITES = (
     ("GEOLON", "GEOLAT"), ("LON-OBS", "LAT-OBS"), ("LONG_OBS", "LAT_OBS"), ("LONGITUD", "LATITUDE"),
 )  # fmt: skip
 """Degrees east and north. SITELONG is not used: observatories disagree on its sign."""
+_FIRST_MJD, _LAST_MJD = 15_020, 88_069
+"""The years 1900 and 2100, between which the built-in ephemeris holds."""
 _EARTH_RADIUS = 6378.137
 """km"""
 _TURNS_A_DAY, _TURNS_AT_J2000, _J2000 = 1.00273781191135448, 0.7790572732640, 51544.5
@@ -28,7 +30,7 @@ def barycentric_velocity(observed: Observed) -> float | None:
     known = pointing(observed.header)
     known |= {key: value for key, value in observed.numbers.items() if math.isfinite(value)}
     ra, dec, mjd = known["ra"], known["dec"], _middle(observed.header, known["mjd"])
-    if not (15_020 < mjd < 88_069 and abs(dec) <= 90 and abs(ra) <= 360) or ra == dec == 0:
+    if not (_FIRST_MJD < mjd < _LAST_MJD and abs(dec) <= 90 and abs(ra) <= 360) or ra == dec == 0:
         return None
     if observed.ra_is_doubtful:  # the wrong unit could cost 60 km/s
         return None
@@ -50,7 +52,7 @@ def _middle(header: Keywords, start: float) -> float:
         as_mjd(header.get("DATE-AVG")),
         start + number(header.get("EXPTIME")) / 2 / 86400,
     )
-    return next((mjd for mjd in stated if 15_020 < mjd < 88_069), start)
+    return next((mjd for mjd in stated if _FIRST_MJD < mjd < _LAST_MJD), start)
 
 
 def _rotation(header: Keywords, mjd: float) -> Array:

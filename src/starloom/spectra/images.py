@@ -103,7 +103,9 @@ def read_image(group: dict[str, Hdu], primary: Mapping[str, Any]) -> Iterator[Ob
             )
     tabulated = "wavelength" in find_roles(columns)
     if flux.ndim != 1 and not iraf and not (tabulated and flux.ndim == 2):
-        raise StarloomError(f"the image is not one-dimensional: its shape is {flux.shape}")
+        raise StarloomError(
+            f"the image is not one-dimensional: its shape is {flux.shape}; extract the spectrum"
+        )
     if str(header.get("CTYPE1")).startswith("MULTISPE"):
         columns["wavelength"] = multispec_wavelengths(header, columns[name].shape)
     elif not tabulated:

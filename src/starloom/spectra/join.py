@@ -90,7 +90,9 @@ class _Layer:
                         if author is not table
                         else f"{table.path} gives"
                     )
-                    raise StarloomError(f"{who} {of} two values of {name}: {first} and {value}")
+                    raise StarloomError(
+                        f"{who} {of} two values of {name}: {first} and {value}. Keep one."
+                    )
         return {name: value for name, (value, _) in found.items()}
 
     def is_doubtful(self) -> bool:

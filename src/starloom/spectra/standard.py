@@ -20,7 +20,7 @@ from starloom.spectral.resample import pixel_widths
 
 _FLOAT32_RANGE = 1e33
 """Float32 ends at 3e38; this leaves room for sums over a spectrum."""
-_ABSURD = "the errors are out of all proportion to the flux"
+_ABSURD = "the errors are out of all proportion to the flux: check their unit and their heading"
 NO_RESOLUTION = (
     "the resolution is not stated: give --resolving-power or --fwhm "
     "(resolving_power or fwhm in Python and params.yaml)"
@@ -49,7 +49,7 @@ def standardise(exposure: Exposure, unstated: Unstated, lattice: Lattice) -> dic
         parts.append(planes)
         arms.append(arm)
         frames.add(frame if speed is None else "barycentric")
-    if not parts:
+    if not parts:  # That one arm lies outside the lattice says less than another's fault.
         raise min(faults, key=lambda fault: "lie outside" in str(fault))
 
     calibrations = {unstated.flux_calibration or arm.flux_calibration or "unknown" for arm in arms}
@@ -61,6 +61,7 @@ def standardise(exposure: Exposure, unstated: Unstated, lattice: Lattice) -> dic
     if doubtful and not arms[0].library and noise.is_normalised(sample):
         calibration = "normalised"
     weights = np.array([joined.ivar.max(), _typical(joined.ivar[usable])]) / unit / unit
+    # Flux keeps its own units, unless it or its ivar would then not fit in a float32.
     if all(1 / _FLOAT32_RANGE < value < _FLOAT32_RANGE for value in (scale, *weights)):
         scale = 1.0
     flux, sigma = (joined.flux * (unit / scale)).astype("f4"), joined.lsf_sigma.astype("f4")
@@ -123,7 +124,7 @@ def _on_lattice(
     scale = scale or own
     unit = _unit(scale) * (_unit(own / scale) if own != scale else 1)
     flux = np.where(good, flux / unit, 0)
-    size = lattice.pixel_speed / noise.PIXEL_KMS
+    size = lattice.pixel_speed / noise.PIXEL_KMS  # the noise is reckoned in pixels of its own
     if ivar is None:
         ivar = np.zeros(flux.size)
         at, wide, sharp = (values[good] * size for values in (position, width, sigma))
@@ -142,6 +143,7 @@ def _on_lattice(
 
 
 def _first(*answers: bool | None) -> bool | None:
+    """The first answer that is given."""
     return next((answer for answer in answers if answer is not None), None)
 
 

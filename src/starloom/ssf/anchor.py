@@ -41,11 +41,15 @@ class Anchor:
     abs_g: Array
 
     def luminosity_density(self, flux: Array, stars: Array, luminosity: Array | float) -> Array:
-        """The factor that takes each row of flux to erg/s/Å; ``stars`` is Teff, log g, [Fe/H]."""
+        """(star,): the factor that takes each row of (star, pixel) flux to erg/s/Å.
+
+        ``stars`` is (star, 3): Teff in K, log g and [Fe/H]. ``luminosity`` is in solar units.
+        """
         share = np.exp(self._look_up(self.ln_share, stars))
         return SOLAR_LUMINOSITY * luminosity * share / (flux @ self.widths)
 
     def absolute_g(self, stars: Array, luminosity: Array) -> Array:
+        """(star,): M_G in mag, from (star, 3) Teff, log g and [Fe/H], and solar luminosities."""
         return self._look_up(self.abs_g, stars) - 2.5 * np.log10(luminosity)
 
     def _look_up(self, table: Array, stars: Array) -> Array:

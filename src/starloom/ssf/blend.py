@@ -11,7 +11,7 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.schema import Array
 from starloom.ssf import routing
-from starloom.ssf.domain import LABELS, Labels
+from starloom.ssf.domain import LABELS_OF, Labels
 from starloom.ssf.source import Smoother
 from starloom.ssf.submodel import SubModel, Untrained, trained
 from starloom.ssf.whole import WholeModel
@@ -22,7 +22,7 @@ class Blend:
 
     def __init__(self, models: list[SubModel | Untrained], whole: Callable[[], WholeModel]) -> None:
         self.name = f"SSF-{models[0].domain.name}" if len(models) == 1 else "SSF"
-        self.labels = models[0].domain.labels if len(models) == 1 else LABELS["N"]
+        self.labels = models[0].domain.labels if len(models) == 1 else LABELS_OF["N"]
         self._models, self._domains = trained(models), routing.reaches(models)
         self._load_whole = whole
         untrained = [model for model in models if isinstance(model, Untrained)]
@@ -43,7 +43,7 @@ class Blend:
         return slice(start, start + len(self.wavelength))
 
     def coverage(self, stars: Labels) -> Array:
-        """As for ``WholeModel``. Between models, it is the weighted mean of theirs."""
+        """(star,): as ``WholeModel.coverage``; between models, the weighted mean of theirs."""
         remoteness, served = np.zeros(len(stars["teff"])), np.zeros(len(stars["teff"]), bool)
         for share in routing.shares(self._models, self._domains, stars):
             remoteness[share.rows] += share.weight * share.remoteness
@@ -53,7 +53,7 @@ class Blend:
         return np.where(served, remoteness, np.nan)
 
     def spectra(self, stars: Labels, smooth: Smoother, uncertainty: bool) -> Array:
-        """As for ``WholeModel``."""
+        """(star, pixel): as ``WholeModel.spectra``."""
         count, physical = len(stars["teff"]), "luminosity" in stars
         total = np.zeros((count, len(self.wavelength)), float if physical else np.float32)
         for share in routing.shares(self._models, self._domains, stars):

@@ -18,7 +18,7 @@ from starloom.spectral.extinction import extinction_curve
 from starloom.spectral.photometry import SOLAR_LUMINOSITY
 from starloom.ssf import second_library
 from starloom.ssf.anchor import Anchor
-from starloom.ssf.domain import ANY_STAR, LABELS, WHOLE, Domain
+from starloom.ssf.domain import ANY_STAR, LABELS_OF, WHOLE, Domain
 from starloom.ssf.m_dwarfs import DwarfScale
 from starloom.ssf.preparation import TrainingSet, prepare
 from starloom.ssf.ratios import PERCENTILES, Ratios, between
@@ -36,6 +36,8 @@ _CONTEST_PIXELS = 160
 
 @dataclass(frozen=True)
 class Builder:
+    """Trains the model of one ``name`` on a project's survey, and measures it."""
+
     project: Project
     name: str
 
@@ -55,6 +57,7 @@ class Builder:
 
     @cached_property
     def survey(self) -> pd.DataFrame:
+        """A row for each spectrum, as ``selection.describe`` gives it."""
         return describe(self.spectra, self.project.product("catalogue.zarr"))
 
     @cached_property
@@ -75,6 +78,7 @@ class Builder:
         return Corrections.open(path).folds[-1]
 
     def build(self) -> tuple[xr.Dataset, dict[str, Any]]:
+        """The content of the model's store, and its metrics. It may be untrained."""
         rules = self.settings.selection
         training = self.training_set(rules)
         if training is None:
@@ -89,11 +93,10 @@ class Builder:
         return self.build_whole(training) if self.name == WHOLE else self.build_named(training)
 
     def build_whole(self, training: TrainingSet) -> tuple[xr.Dataset, dict[str, Any]]:
+        """As ``build``, for the model of any star."""
         trainer = WholeTrainer.of(training, self.basis, self.settings)
-        held_out, model = (
-            trainer.cross_validate(),
-            trainer.model(self.origin(training), self.fit_correction()),
-        )
+        held_out = trainer.cross_validate()
+        model = trainer.model(self.origin(training), self.fit_correction())
         grid, counts = trainer.grid_flux("judged_"), _counts(training.table)
         ratios = self.score(training, held_out.flux)
         metrics = {
@@ -104,7 +107,7 @@ class Builder:
             "within_1_sigma": _within_one_sigma(training, held_out),
             "grid_alone": self.score(training, grid).figures(),
         }
-        for name in LABELS:
+        for name in LABELS_OF:
             ranges = Builder(self.project, name).domain
             labels = {k: training.table[f"judged_{k}"].to_numpy(float) for k in ranges.ranges}
             rows = ranges.contains(labels)
@@ -119,6 +122,7 @@ class Builder:
         return _artifact(model.variables | record, model.attrs | counts), metrics
 
     def build_named(self, training: TrainingSet) -> tuple[xr.Dataset, dict[str, Any]]:
+        """As ``build``, for one of the paper's four models."""
         winner, held_out, rivals = self.contest(training)
         ratios = self.score(training, held_out.flux)
         model = self.final_model(training, winner)
@@ -145,11 +149,13 @@ class Builder:
         return artifact.assign_attrs(regressor=winner), metrics
 
     def choose(self, rules: Selection, redden_by_fit: bool = False) -> pd.DataFrame:
+        """The rows of ``survey`` to train on. ``selection.with_treatment`` explains the option."""
         table = with_treatment(with_labels(self.survey, self.domain, rules), rules, redden_by_fit)
         margin = 0 if self.name == WHOLE else self.settings.gp.margin
         return select(table, self.domain, rules, margin)
 
     def training_set(self, rules: Selection, redden_by_fit: bool = False) -> TrainingSet | None:
+        """The chosen spectra, ready to train on; None if there are too few."""
         chosen = self.choose(rules, redden_by_fit)
         return prepare(self.spectra, chosen, self.domain, self.basis, rules)
 
@@ -183,18 +189,23 @@ class Builder:
         pixels: Array | bool = True,
         rows: Array | bool = True,
     ) -> Ratios:
+        """The ratios of (star, pixel) spectra, predicted for the stars in range, to their own.
+
+        ``pixels`` and ``rows`` are masks that choose among those.
+        """
         tested, rows = training.stars[training.stars.inside], _judges(training) & rows
         spectra = predicted[rows], tested.flux[rows], tested.good[rows] & pixels
         return Ratios.of(training.wavelength, *spectra, self.settings.comparison)
 
     def final_model(self, training: TrainingSet, regressor: str) -> SubModel:
+        """The model that is stored, trained on all the stars with "gp" or "svr"."""
         flux, scatter = train(training.stars, regressor, self.settings)
         anchor = Anchor.of(
             self.basis, training.lattice, training.pixels, self.domain.ranges["teff"]
         )
 
         def shares(labels: Array) -> Array:
-            own = flux(self.domain.points(dict(zip(LABELS["N"], labels.T, strict=True))))
+            own = flux(self.domain.points(dict(zip(LABELS_OF["N"], labels.T, strict=True))))
             return own * anchor.luminosity_density(own, labels, 1 / SOLAR_LUMINOSITY)[:, None]
 
         if self.name in ("N", "dM"):

@@ -8,16 +8,16 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.schema import Array
 
-LABELS = {
+LABELS_OF = {
     "N": ("teff", "logg", "feh"),
     "gM": ("teff", "feh"),
     "dM": ("teff", "feh"),
     "B": ("teff", "abs_g"),
 }
-"""The paper's four models."""
+"""The paper's four models, and the labels that each takes."""
 WHOLE = "all"
 """The product of the model that ``load_ssf`` gives without a name."""
-PRODUCTS = (*LABELS, WHOLE)
+PRODUCTS = (*LABELS_OF, WHOLE)
 _HOT_THETA = 0.5
 """Below this 5040 / Teff, the whole model steps in ln Teff, as SSF-B does."""
 _STEPS = {"logg": 0.5, "feh": 0.4, "abs_g": 1.0}
@@ -27,19 +27,23 @@ Labels = Mapping[str, Array]
 
 
 def check_name(name: str) -> None:
+    """Refuse a name that is none of ``PRODUCTS``."""
     if name not in PRODUCTS:
         raise StarloomError(f"There is no SSF model {name!r}. They are {', '.join(PRODUCTS)}.")
 
 
 @dataclass(frozen=True)
 class Domain:
+    """The labels for which one model answers."""
+
     name: str
     ranges: Mapping[str, tuple[float, float]]
     """Of its labels; for gM and dM also of the log g that defines their class."""
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return LABELS["N" if self.name == WHOLE else self.name]
+        """The names of the labels that the model takes, Teff first."""
+        return LABELS_OF["N" if self.name == WHOLE else self.name]
 
     def points(self, labels: Labels) -> Array:
         """(star, label), in steps that each change a spectrum by a similar amount."""

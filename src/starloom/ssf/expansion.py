@@ -9,12 +9,12 @@ import numpy as np
 from starloom.gp import matern52, squared_distances
 from starloom.schema import Array
 
-Kernel = Literal["rbf", "matern"]
+KernelName = Literal["rbf", "matern"]
 TOLERANCE = 1e-4
 """Rms error of a compressed expansion, as a share of the flux."""
 
 
-def kernel_of(kernel: Kernel, a: Array, b: Array, gamma: float) -> Array:
+def kernel_of(kernel: KernelName, a: Array, b: Array, gamma: float) -> Array:
     """exp(−γ d²), or the Matérn-5/2 kernel of length γ^(−1/2), between two sets of points."""
     if kernel == "matern":
         return matern52(a * gamma**0.5, b * gamma**0.5)
@@ -25,7 +25,7 @@ def kernel_of(kernel: Kernel, a: Array, b: Array, gamma: float) -> Array:
 class Expansion:
     """Flux, or its logarithm, is offset + [K_γ(x) · weights of that γ] · vectors."""
 
-    kernel: Kernel
+    kernel: KernelName
     logarithmic: bool
     centres: Array
     """(star, label)"""
@@ -40,6 +40,7 @@ class Expansion:
     offset: Array
 
     def components(self, points: Array) -> Array:
+        """(point, component), at (point, label) places that ``Domain.points`` gives."""
         a, b = points / self.scale, self.centres / self.scale
         return np.hstack(
             [kernel_of(self.kernel, a, b, g) @ self.weights[:, at] for g, at in self._groups]

@@ -53,7 +53,8 @@ def _tune(points: Array, values: Array, outside: Array, settings: Kernel) -> tup
     noise = _relative_noise(middle, values, float(np.median(settings.ridge)))
 
     def loss(trial: tuple[float, float]) -> float:
-        rms = _left_out_rms(kernels[trial[0]], trial[1] * noise, values)
+        gamma, ridge = trial
+        rms = _left_out_rms(kernels[gamma], ridge * noise, values)
         return float(np.log(rms[judges]).mean())
 
     return min(product(kernels, settings.ridge), key=loss)

@@ -36,10 +36,8 @@ def on_fitted_scale(known: Array, fitted: Array) -> Array:
     for label, difference in zip(moved.T, (fitted - known).T, strict=True):
         if (both := np.isfinite(difference)).any():
             centre, reach = np.median(difference[both]), _CLIP * scatter(difference[both])
-            weights, clipped = (
-                nearness[:, both],
-                difference[both].clip(centre - reach, centre + reach),
-            )
+            weights = nearness[:, both]
+            clipped = difference[both].clip(centre - reach, centre + reach)
             label += weights @ clipped / (weights.sum(axis=1) + _PRIOR_STARS)
     return np.c_[np.exp(moved[:, 0]), moved[:, 1:]]
 

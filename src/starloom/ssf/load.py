@@ -8,7 +8,7 @@ from pathlib import Path
 from starloom.errors import StarloomError
 from starloom.ssf.artifact import read_model_file
 from starloom.ssf.blend import Blend
-from starloom.ssf.domain import LABELS, WHOLE, check_name
+from starloom.ssf.domain import LABELS_OF, WHOLE, check_name
 from starloom.ssf.predictor import Predictor
 from starloom.ssf.submodel import SubModel, Untrained, submodel_from
 from starloom.ssf.whole import WholeModel
@@ -53,7 +53,12 @@ def load_ssf(
     >>> flux.attrs["library"]
     'MILES'
     """
-    if name is not None and repo is None and name not in (*LABELS, WHOLE) and Path(name).exists():
+    if (
+        name is not None
+        and repo is None
+        and name not in (*LABELS_OF, WHOLE)
+        and Path(name).exists()
+    ):
         name, repo = None, name
     if name is not None:
         check_name(name := str(name))
@@ -69,7 +74,7 @@ def load_ssf(
         if name not in (None, own):
             raise StarloomError(f"{repo} holds the SSF model {own}, not {name}.")
         return _Models(lambda n: path if n == own else path.with_name(f"{n}.zarr")).predictor(own)
-    if rev is None and any((path / f"{model}.zarr").is_dir() for model in (*LABELS, WHOLE)):
+    if rev is None and any((path / f"{model}.zarr").is_dir() for model in (*LABELS_OF, WHOLE)):
         return _Models(lambda model: path / f"{model}.zarr").predictor(name or WHOLE)
     from starloom.versions.repository import open_version
 
@@ -114,7 +119,7 @@ class _Models:
         try:
             return Predictor(self.whole())
         except _NoWholeModelError:
-            return Predictor(Blend([self.named(name) for name in LABELS], self.whole))
+            return Predictor(Blend([self.named(name) for name in LABELS_OF], self.whole))
 
     def named(self, name: str) -> SubModel | Untrained:
         return submodel_from(*read_model_file(self.locate(name)))

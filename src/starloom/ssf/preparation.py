@@ -31,15 +31,19 @@ _MAX_EXTRA_WIDTH = 1.25
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The stars of one model. ``table`` has their rows of ``selection.select``, in their order."""
+
     table: pd.DataFrame
     stars: TrainingStars
     lattice: Lattice
     pixels: slice
     """Of the lattice."""
     lsf_sigma: Array
+    """(pixel,): the Gaussian sigma that all the stars now have, in lattice pixels."""
 
     @property
     def wavelength(self) -> Array:
+        """(pixel,): in vacuum Å."""
         return self.lattice.wavelength[self.pixels]
 
 

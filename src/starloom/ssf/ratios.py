@@ -27,6 +27,8 @@ PAPER: dict[str, dict[str, float | str]] = {
 
 @dataclass(frozen=True)
 class Ratios:
+    """Percentiles over some stars of predicted / observed flux."""
+
     stars: int
     curves: Array
     """(percentile, pixel); NaN where no star was measured."""
@@ -39,8 +41,11 @@ class Ratios:
     def of(
         cls, wavelength: Array, predicted: Array, observed: Array, good: Array, settings: Comparison
     ) -> "Ratios":
-        """Left out are stars without flux in the normalising window, and pixels that noise takes
-        to about zero, where a ratio has no meaning."""
+        """From wavelengths in vacuum Å, and two (star, pixel) fluxes with the mask of good pixels.
+
+        Stars without flux in the normalising window are left out. So are pixels that noise takes
+        to about zero, where a ratio has no meaning.
+        """
         level = running_mean(np.abs(observed), good, _LEVEL_WINDOW)
         good = good & (observed > _LEAST_FLUX * level)
         window = between(wavelength, settings.normalised_at)
@@ -82,4 +87,5 @@ class Ratios:
 
 
 def between(wavelength: Array, limits: tuple[float, float]) -> Array:
+    """(pixel,): which wavelengths lie within the limits, all in Å."""
     return (wavelength >= limits[0]) & (wavelength <= limits[1])

@@ -65,8 +65,8 @@ def shares(models: list[SubModel], domains: list[Domain], labels: Labels) -> lis
             _depth(domain, own) / (1 + remoteness**8) if len(models) > 1 else np.ones(len(rows))
         )
         total[rows] += weight
-        found.append((model, rows, points, weight, remoteness))
-    return [Share(m, rows, at, weight / total[rows], far) for m, rows, at, weight, far in found]
+        found.append(Share(model, rows, points, weight, remoteness))
+    return [replace(share, weight=share.weight / total[share.rows]) for share in found]
 
 
 def _depth(domain: Domain, labels: Labels) -> Array:

@@ -19,12 +19,14 @@ _GAP = 3
 
 @dataclass(frozen=True)
 class Sampling:
+    """Takes spectra on a model's own pixels to those of one instrument."""
+
     own: Array
     """The model's vacuum wavelengths."""
     own_sigma: Array
     """The model's line width at each of them, in its pixels."""
     wavelength: Array
-    """Those returned."""
+    """The wavelengths that are returned, in Å."""
     air: bool
     edges: Array | None
     """(2, pixel): of the returned pixels, in vacuum, if they are not the model's own."""

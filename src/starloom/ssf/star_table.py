@@ -76,10 +76,13 @@ def read_stars(path: Path, labels: tuple[str, ...], given: Collection[str]) -> S
             if read := _teff_or_luminosity(table, heading):
                 name, values = read
                 if not _agree(columns.setdefault(name, values), values):
-                    raise StarloomError(f"the column {heading!r} and another give different {name}")
+                    raise StarloomError(
+                        f"the column {heading!r} and another give different {name}: keep one"
+                    )
                 used.add(heading)
         if twice := columns.keys() & given:
-            raise StarloomError(f"it has {', '.join(sorted(twice))}, which an option gives too")
+            both = ", ".join(sorted(twice))
+            raise StarloomError(f"it has {both}, which an option gives too: leave out the option")
         have = {*columns, *given} | ({"abs_g"} if "luminosity" in {*columns, *given} else set())
         if not have.issuperset(labels) or not columns or table.empty:
             raise StarloomError(

@@ -28,10 +28,12 @@ class TrainingStars:
         return TrainingStars(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def at(self, pixels: Array) -> "TrainingStars":
+        """The same stars at some of their pixels."""
         return replace(self, flux=self.flux[:, pixels], good=self.good[:, pixels])
 
     @property
     def inside(self) -> Array:
+        """(star,): which lie within the model's range."""
         return self.outside == 0
 
     def residuals(self, predicted: Array) -> Array:

@@ -41,6 +41,8 @@ _DIMENSIONS = {
 
 @dataclass(frozen=True)
 class Untrained:
+    """A model that had too few stars, and why."""
+
     domain: Domain
     reason: str
 
@@ -54,6 +56,8 @@ class Untrained:
 
 @dataclass(frozen=True)
 class SubModel:
+    """One of the paper's four models. Its arrays lie on ``wavelength``, in vacuum Å."""
+
     domain: Domain
     origin: Origin
     far: float
@@ -93,6 +97,7 @@ def _domain_attrs(domain: Domain) -> dict[str, Any]:
 
 
 def read_submodel(path: Path) -> SubModel | Untrained:
+    """One of the four models, from its store or its shipped file."""
     return submodel_from(*read_model_file(path))
 
 

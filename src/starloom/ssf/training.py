@@ -33,13 +33,16 @@ class HeldOut:
 
 
 def train(stars: TrainingStars, regressor: str, settings: Ssf) -> tuple[Expansion, Scatter]:
-    """The SVR keeps to the paper's training set; the GP also borrows the stars around it."""
+    """The regression of flux on labels, by "gp" or "svr", and its uncertainty.
+
+    The SVR keeps to the paper's training set; the GP also borrows the stars around it.
+    """
     if regressor == "svr":
         stars = stars[stars.inside]
-        fitted = fit_svr(stars.points, filled_flux(stars), settings.svr, settings.folds)
+        flux, left_out = fit_svr(stars.points, filled_flux(stars), settings.svr, settings.folds)
     else:
-        fitted = fit_gp(stars.points, filled_flux(stars), stars.outside, settings.gp)
-    return fitted[0], Scatter.learn(stars, at_judged_labels(stars, *fitted))
+        flux, left_out = fit_gp(stars.points, filled_flux(stars), stars.outside, settings.gp)
+    return flux, Scatter.learn(stars, at_judged_labels(stars, flux, left_out))
 
 
 def at_judged_labels(stars: TrainingStars, expansion: Expansion, left_out: Array) -> Array:

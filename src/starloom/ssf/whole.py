@@ -99,6 +99,7 @@ class WholeModel:
 
     @property
     def extinction(self) -> Array:
+        """(pixel,): A_λ / A_V."""
         return self.wide_extinction[self.own]
 
     @cached_property

@@ -62,6 +62,7 @@ class WholeTrainer:
 
     @property
     def wavelength(self) -> Array:
+        """(pixel,): the whole model's, in vacuum Å."""
         return self.training.lattice.wavelength[self.pixels]
 
     @property

@@ -45,5 +45,8 @@ class Wheel:
                     f"pip said: {pip.stderr.strip()[-500:]}"
                 )
             if (found := sha256(fetched)) != self.sha256:
-                raise StarloomError(f"{self.file_name} has the SHA-256 {found}, not {self.sha256}")
+                raise StarloomError(
+                    f"{self.file_name} has the SHA-256 {found}, not {self.sha256}. Try again, and "
+                    "check which index pip is set to use."
+                )
             return fetched.replace(wheel)

@@ -46,6 +46,7 @@ class Description:
         return cls.of(str(dimension), columns, dataset.attrs)
 
     def json(self) -> str:
+        """As a file keeps it under ``ABOUT``."""
         return to_json(asdict(self))
 
     def standard_unit(self, name: str) -> tuple[str | None, str]:
@@ -84,8 +85,10 @@ def text_widths(columns: Mapping[str, Any], encode: Callable[[str], str] = str) 
 
 
 def is_text(values: Array) -> bool:
+    """Whether a column holds strings, in any of NumPy's types."""
     return values.dtype.kind in "OUST"
 
 
 def to_json(value: Any) -> str:
+    """JSON with sorted keys, and with NumPy's arrays and numbers as plain ones."""
     return json.dumps(value, default=lambda array: array.tolist(), sort_keys=True)

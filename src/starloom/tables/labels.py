@@ -45,7 +45,7 @@ def as_labels(table: pd.DataFrame, roles: dict[str, str] | None = None) -> pd.Da
         name = split_heading(heading)[0]
         rivals = [h for h in table if split_heading(h)[0] == name and h not in _NAMESAKES]
         if any(not table[rival].equals(table[heading]) for rival in rivals):
-            raise StarloomError(f"the columns {' and '.join(rivals)} both give {role}")
+            raise StarloomError(f"the columns {' and '.join(rivals)} both give {role}: keep one")
         cells = table[heading].to_numpy()
         values = as_names(cells, heading) if role in NAMES else _numbers(table, heading, role)
         columns[role] = pd.Series(values, table.index, values.dtype)

@@ -16,7 +16,7 @@ from starloom.spectra.inputs import data_files
 from starloom.spectral.extinction import transmission
 from starloom.spectral.photometry import covers, magnitude
 from starloom.ssf.artifact import KIND
-from starloom.ssf.domain import LABELS
+from starloom.ssf.domain import LABELS_OF
 from starloom.ssf.selection import best_visits, describe, labels_of, with_labels
 from starloom.ssf.submodel import SubModel, banded, read_submodel
 from starloom.statistics import scatter
@@ -73,7 +73,7 @@ class _Judged:
 
 
 def _models(project: Project) -> Iterator[tuple[str, _Judged]]:
-    for name in LABELS:
+    for name in LABELS_OF:
         path = project.product(f"ssf/{name}.zarr")
         if isinstance(model := read_submodel(path), SubModel):
             arrays = read_arrays(path, KIND)[0]

@@ -7,6 +7,8 @@ _LISTED = 10
 
 
 def describe(changes: Changes, *, every_name: bool = False) -> str:
+    """A section for each kind of change. A list names the first ten, or ``every_name``."""
+
     def names(found: list[str]) -> str:
         shown = found if every_name else found[:_LISTED]
         more = len(found) - len(shown)

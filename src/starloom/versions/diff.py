@@ -17,6 +17,8 @@ from starloom.versions.repository import Version
 
 @dataclass(frozen=True)
 class Turnover:
+    """The names that only the new version has, those of the old alone, and how many both have."""
+
     came: list[str]
     went: list[str]
     stayed: int
@@ -37,6 +39,8 @@ class Shift:
 
 @dataclass(frozen=True)
 class TableChanges:
+    """How two catalogues differ."""
+
     stars: Turnover
     spectra: Turnover
     shifts: dict[str, Shift]

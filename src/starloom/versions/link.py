@@ -15,6 +15,7 @@ INPUT_SECTIONS = ("survey", "calibrators", "models", "validation")
 
 
 def is_linked(root: Path) -> bool:
+    """Whether a project's link leads to the starloom that is running."""
     return (root / LINK).resolve() == PACKAGE
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from starloom.errors import StarloomError
 from starloom.params.nesting import flatten
 
 _NOT_INPUTS = ("data/products/", "data/metrics", "data/downloads/prepared")
@@ -51,14 +52,22 @@ class Lock:
         return {p.removeprefix(f"{code}/"): c for p, c in parts if p.startswith(f"{code}/")}
 
 
-def parse_lock(text: str) -> Lock:
-    stages = yaml.load(text, yaml.CSafeLoader)["stages"].values()
+def parse_lock(text: str, origin: str = "dvc.lock") -> Lock:
+    """The text of a dvc.lock. ``origin`` names it in messages."""
+    try:
+        stages = yaml.load(text, yaml.CSafeLoader)["stages"].values()
+    except (yaml.YAMLError, TypeError, KeyError) as error:
+        raise StarloomError(
+            f"{origin} is damaged, as a merge conflict leaves it. Restore it from git, or delete "
+            "it, and run `dvc repro`."
+        ) from error
 
     def contents(role: str) -> dict[str, Content]:
         return {
             entry["path"]: Content(entry["md5"], entry.get("size", 0), entry.get("nfiles", 1))
             for stage in stages
             for entry in stage.get(role, ())
+            if "md5" in entry  # a user's own stage may depend on a URL, which has an ETag
         }
 
     parameters: dict[str, Any] = {}
@@ -68,9 +77,14 @@ def parse_lock(text: str) -> Lock:
     return Lock(parameters, contents("deps"), contents("outs"))
 
 
+def last_built(root: Path) -> Lock:
+    """The dvc.lock of a project's workspace; an empty one if nothing has been built."""
+    path = root / "dvc.lock"
+    if not path.is_file():
+        return Lock({}, {}, {})
+    return parse_lock(path.read_text(encoding="utf-8"), str(path))
+
+
 def files_lost(root: Path, folder: str) -> bool:
     """Whether an input folder is empty, though the project was last built with files in it."""
-    lock = root / "dvc.lock"
-    if not lock.is_file() or any((root / folder).glob("[!.]*")):
-        return False
-    return parse_lock(lock.read_text(encoding="utf-8")).had_files(folder)
+    return not any((root / folder).glob("[!.]*")) and last_built(root).had_files(folder)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Version:
+    """A project at one commit, or its workspace."""
+
     name: str
     """How messages refer to it."""
     folder: Path
@@ -36,11 +38,14 @@ class Version:
                 return (self.folder / path).read_text(encoding="utf-8")
             return git(self.folder, "cat-file", "blob", f"{self.commit}:{path}")
         except (FileNotFoundError, GitError) as error:
-            raise StarloomError(f"{self.name} has no {path}.") from error
+            raise StarloomError(
+                f"{self.name} has no {path}, so it is not that of a built starloom project."
+            ) from error
 
     @cached_property
     def lock(self) -> Lock:
-        return parse_lock(self.read("dvc.lock"))
+        """What its products were built from."""
+        return parse_lock(self.read("dvc.lock"), f"{self.name}: dvc.lock")
 
     @cached_property
     def params(self) -> "Params":
@@ -57,7 +62,10 @@ class Version:
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
-        return dict(yaml.safe_load(self.read("params.yaml")) or {})
+        try:
+            return dict(yaml.safe_load(self.read("params.yaml")) or {})
+        except yaml.YAMLError as error:
+            raise StarloomError(f"{self.name}, params.yaml: {error}") from error
 
     def locate(self, path: str) -> Path:
         """A local folder holding the store at ``path``. Only a sound one enters the cache."""

@@ -23,8 +23,13 @@ from starloom.spectra.readers import (
 
 
 class Reader(Protocol):
-    def recognises(self, file: Opened) -> bool: ...
-    def read(self, file: Opened) -> Iterable[Exposure | Unreadable]: ...
+    """What each module of this package provides."""
+
+    def recognises(self, file: Opened) -> bool:
+        """Whether the file has this instrument's structure. Its pixels are not checked."""
+
+    def read(self, file: Opened) -> Iterable[Exposure | Unreadable]:
+        """One item for each row of the catalogue, with wavelengths in Å."""
 
 
 READERS: tuple[Reader, ...] = (

@@ -1,6 +1,7 @@
 """Gaia's mean spectra, in any format of the archive. RVS is read; XP is too coarse to fit."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,29 +11,38 @@ from starloom.spectra.plain import Opened
 from starloom.tables.table import Table
 
 RVS_POWER = 11_500
-_RVS_NM, _XP_NM = (846, 870, 2401), (336, 1020, 343)
-"""The first and last wavelength, and the number of pixels. Tables of arrays leave them out."""
 _TOO_COARSE = (
     "Gaia XP spectra are too coarse: at a resolving power below 100 they show no lines to fit"
 )
+
+
+class _Pixels(NamedTuple):
+    """Evenly spaced wavelengths in nm, which the tables of arrays leave out."""
+
+    first: int
+    last: int
+    size: int
+
+
+_RVS, _XP = _Pixels(846, 870, 2401), _Pixels(336, 1020, 343)
 
 
 def recognises(file: Opened) -> bool:
     return any(t.has("BP_COEFFICIENTS") or _sampling(t) for t in file.tables[:1])
 
 
-def _sampling(table: Table) -> tuple[int, int, int] | None:
+def _sampling(table: Table) -> _Pixels | None:
     if table.has("WAVELENGTH", "FLUX"):
         values = table.flat("WAVELENGTH")[0]
-        kinds = (_RVS_NM, _XP_NM) if table.has("FLUX_ERROR") else (_XP_NM,)
-        for kind in (kind for kind in kinds if values.size and values.size % kind[2] == 0):
-            ends = values[[0, kind[2] - 1]]
-            if np.allclose(ends, kind[:2]) or (kind == _XP_NM and np.allclose(ends / 10, kind[:2])):
+        kinds = (_RVS, _XP) if table.has("FLUX_ERROR") else (_XP,)
+        for kind in (kind for kind in kinds if values.size and values.size % kind.size == 0):
+            ends, usual = values[[0, kind.size - 1]], (kind.first, kind.last)
+            if np.allclose(ends, usual) or (kind == _XP and np.allclose(ends / 10, usual)):
                 return kind
     if table.has("WAVELENGTH") or not table.has("FLUX", "FLUX_ERROR"):
         return None
     shape = table.numbers(table.find("FLUX")).shape[1:] if table.has("SOURCE_ID") else ()
-    return next((s for s in (_RVS_NM, _XP_NM) if shape == s[2:]), None)
+    return next((kind for kind in (_RVS, _XP) if shape == (kind.size,)), None)
 
 
 def read(file: Opened) -> Iterator[Exposure | Unreadable]:
@@ -41,17 +51,17 @@ def read(file: Opened) -> Iterator[Exposure | Unreadable]:
         sampling = _sampling(table)
         if not sampling and not table.has("BP_COEFFICIENTS"):
             continue
-        step = sampling[2] if sampling and table.numbers(table.find("FLUX")).ndim == 1 else 1
+        step = sampling.size if sampling and table.numbers(table.find("FLUX")).ndim == 1 else 1
         stars = _stars(table, step)
-        if sampling != _RVS_NM:
+        if sampling != _RVS:
             yield from (Unreadable(_TOO_COARSE, name) for name, _ in stars)
             continue
-        flux, error = (cells.reshape(-1, _RVS_NM[2]) for cells in table.flat("FLUX", "FLUX_ERROR"))
+        flux, error = (cells.reshape(-1, _RVS.size) for cells in table.flat("FLUX", "FLUX_ERROR"))
         for row, (name, place) in enumerate(stars):
             star = Observed(
-                10 * np.linspace(*_RVS_NM),
+                10 * np.linspace(*_RVS),
                 flux[row],
-                np.divide(1, error[row] ** 2, out=np.zeros(_RVS_NM[2]), where=error[row] > 0),
+                np.divide(1, error[row] ** 2, out=np.zeros(_RVS.size), where=error[row] > 0),
                 air=False,
                 at_rest=True,
                 resolving_power=RVS_POWER,
