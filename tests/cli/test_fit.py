@@ -170,7 +170,7 @@ def test_a_run_whose_output_fails_keeps_its_fits_and_resumes(star, tmp_path, mon
     with monkeypatch.context() as patch, pytest.raises(starloom.StarloomError):
         patch.setattr(fit_files, "write_table", full_disk)
         run(star, *STATED, "-o", tmp_path / "first.csv")
-    monkeypatch.setattr(Fitter, "fit", None)
+    monkeypatch.setattr(Fitter, "columns", None)
     assert "1 of 1 spectra are valid" in run(star, *STATED, "-o", tmp_path / "second.csv").output
     assert not list((tmp_path / ".cache").iterdir())
 

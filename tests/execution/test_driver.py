@@ -137,7 +137,7 @@ def test_a_store_is_written_from_the_memo_in_any_order(tmp_path, fitter, monkeyp
     write_store(spectra, source, "spectra", chunks={"spectrum": 256})
     driver.fit_store(source, target, fitter, Workers(jobs), memo=tmp_path)
     expected, found = StandInFitter().fit(spectra), open_store(target, "fits").load()
-    assert found.attrs["method"] == "stand-in" and len(list(target.glob("peak/c/*"))) == 3
+    assert len(list(target.glob("snr/c/*"))) == 3
     found.attrs = expected.attrs
     assert_same(found[list(expected)], expected)
     assert len(fitter.logged()) == 1300
@@ -150,9 +150,9 @@ def test_a_joint_fit_sees_all_of_a_stars_visits_and_refits_it_when_one_changes(t
     pieces = (spectra.isel(spectrum=slice(start, start + 100)) for start in (0, 100, 200))
     found = fit_spectra(pieces, fitter, joint=True, memo=tmp_path)
     peaks = spectra["flux"].values.max(axis=1)
-    np.testing.assert_array_equal(found["peak"], [peaks[stars == star].max() for star in stars])
-    np.testing.assert_array_equal(found["name"], spectra["spectrum_id"])
+    np.testing.assert_array_equal(found["snr"], [peaks[stars == star].max() for star in stars])
+    np.testing.assert_array_equal(found["reason"], spectra["spectrum_id"])
     fitter.logged()
     spectra["flux"][0, 0] = 2
     found = fit_spectra(spectra, fitter, joint=True, memo=tmp_path)
-    assert len(fitter.logged()) == (stars == stars[0]).sum() == (found["peak"] == 2).sum()
+    assert len(fitter.logged()) == (stars == stars[0]).sum() == (found["snr"] == 2).sum()

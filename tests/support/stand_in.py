@@ -9,6 +9,8 @@ import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_info
 
+from starloom.fitting.fitter import as_fits
+
 
 def toy_spectra(count, pixels=16):
     flux = np.random.default_rng(0).random((count, pixels), np.float32)
@@ -34,6 +36,9 @@ class StandInFitter:
     """The first process to meet this spectrum kills itself."""
 
     def fit(self, spectra):
+        return as_fits(self.columns(spectra))
+
+    def columns(self, spectra, joint=False):
         ids = spectra["spectrum_id"].values
         if self.fails_at in ids:
             raise RuntimeError("the fit broke")
@@ -45,22 +50,13 @@ class StandInFitter:
             with self.log.open("a", encoding="utf-8") as file:
                 file.write("".join(f"{name} {os.getpid()} {threads}\n" for name in ids))
         peak = spectra["flux"].values.max(axis=1)
-        return xr.Dataset(
-            {
-                "peak": ("spectrum", peak, {"units": "Jy"}),
-                "rv": ("spectrum", np.where(spectra["at_rest"], np.nan, peak.astype(float) / 3)),
-                "bright": ("spectrum", peak > 0.95),
-                "steps": ("spectrum", (1000 * peak).astype(np.int32)),
-                "name": ("spectrum", ids.copy()),
-            },
-            attrs={"method": "stand-in"},
-        )
-
-    def fit_jointly(self, visits):
-        fits = self.fit(visits)
-        return fits.assign(
-            peak=fits["peak"].copy(data=np.full_like(fits["peak"], fits["peak"].max()))
-        )
+        return {
+            "snr": np.full_like(peak, peak.max()) if joint else peak,
+            "rv": np.where(spectra["at_rest"], np.nan, peak.astype(float) / 3),
+            "emission": peak > 0.95,
+            "pixels": (1000 * peak).astype(np.int32),
+            "reason": ids.copy(),
+        }
 
     def logged(self, column=0):
         """The ids (0), processes (1) or threads (2) logged since the last call."""

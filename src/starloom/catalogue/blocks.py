@@ -39,7 +39,7 @@ class Blocks:
     def write(self, workers: Workers, params: Mapping[str, Any]) -> dict[str, Any]:
         """Write and finish both drafts. Returns the tables' own attributes."""
         builder, share = self.builder.get(), partial(workers.map, folder=self.catalogue.scratch)
-        named = read_rows(self.spectra.open(), ("star_id", "duplicate_of"), slice(None))
+        named = read_rows(self.spectra.open(), ("star_id", "duplicate_of"))
         ids, stars = number_stars(named)
         del named
         starts = range(0, len(stars), BLOCK)

@@ -46,7 +46,7 @@ class Builder:
     fitter: Fitter
     settings: CatalogueSettings
 
-    def flagged(self, spectra: xr.Dataset, fits: xr.Dataset, own: slice = slice(None)) -> Columns:
+    def flagged(self, spectra: xr.Dataset, fits: xr.Dataset, own: slice | None = None) -> Columns:
         """The facts and the fits of some rows, with the flags that the default errors raise."""
         rows = read_rows(spectra, [*IDENTITY, *FACTS, *KNOWN], own) | read_rows(fits, FITS, own)
         rows = self._with_errors(rows | {"rv_err_raw": rows["rv_noise"]}, {})

@@ -66,6 +66,8 @@ def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Re
     ``stars`` names or numbers the star of each row.
     """
     index = np.flatnonzero(visits.counts)
+    if len(index) < 2 * min_repeats:
+        return None
     first, second = (index[side] for side in pairs(stars[index]))
     # Copies, and visits that were fitted jointly, are no repeats.
     distinct = visits.value[first] != visits.value[second]

@@ -96,9 +96,9 @@ def _of_the_labels(
     fraction, dex = settings.edge_margin
     teff_axis, logg_axis = (np.array(LABELS) == name for name in ("teff", "logg"))
     cooler, hotter = (on_grid * (1 + sign * fraction * teff_axis) for sign in (-1, 1))
-    moved = cooler, hotter, on_grid - dex * logg_axis
-    near_end = ~np.all([basis.covers(places) for places in moved], axis=0)
-    outside = ~basis.covers(on_grid)
+    places = np.concatenate([on_grid, cooler, hotter, on_grid - dex * logg_axis])
+    outside, *moved_out = ~basis.covers(places).reshape(4, -1)
+    near_end = np.any(moved_out, axis=0)
     *_, (least_alpha, most_alpha) = basis.limits.T
     alpha_room = np.minimum(rows["model_alpha"] - least_alpha, most_alpha - rows["model_alpha"])
     cool_teff = settings.cool_teff or (0 if corrected else _PAPERS_COOL_TEFF)

@@ -6,7 +6,6 @@ test for double lines come from the spectrum's own pixels.
 """
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ import xarray as xr
 
 from starloom.fitting.fitter import Fitter
 from starloom.schema import LABELS
+from starloom.schema.fits import Columns
 from starloom.schema.spectra import PIXELS
 from starloom.spectra.resampling import to_lattice
 from starloom.spectral.lattice import Lattice
@@ -38,21 +38,14 @@ class NativeFitter:
         parts = self.coarse.key, self.fine.key, code_key(__name__)
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
-    def fit(self, spectra: xr.Dataset) -> xr.Dataset:
-        return self._both(Fitter.fit, spectra)
-
-    def fit_jointly(self, visits: xr.Dataset) -> xr.Dataset:
-        return self._both(Fitter.fit_jointly, visits)
-
-    def _both(
-        self, fit: Callable[[Fitter, xr.Dataset], xr.Dataset], spectra: xr.Dataset
-    ) -> xr.Dataset:
-        rows = fit(self.coarse, coarsened(spectra, self.coarse.basis.lattice))
-        fine = fit(self.fine, spectra)
-        failed = (rows["failure"].values == "") & (fine["failure"].values != "")
+    def columns(self, spectra: xr.Dataset, joint: bool = False) -> Columns:
+        """As ``Fitter.columns``."""
+        rows = self.coarse.columns(coarsened(spectra, self.coarse.basis.lattice), joint)
+        fine = self.fine.columns(spectra, joint)
+        failed = (rows["failure"] == "") & (fine["failure"] != "")
         for name in ("failure", "reason"):
-            rows[name].values[failed] = fine[name].values[failed]
-        return rows.assign(fine[_FROM_FINE])
+            rows[name][failed] = fine[name][failed]
+        return rows | {name: fine[name] for name in _FROM_FINE}
 
 
 def coarsened(spectra: xr.Dataset, lattice: Lattice) -> xr.Dataset:

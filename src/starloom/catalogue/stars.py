@@ -80,7 +80,7 @@ def combine_visits(catalogue: xr.Dataset) -> xr.Dataset:
     xarray.Dataset
         The columns of ``schema.stars.STARS`` along "star", in the order of the ids.
     """
-    ids, star = number_stars(read_rows(catalogue, ("star_id", "duplicate_of"), slice(None)))
+    ids, star = number_stars(read_rows(catalogue, ("star_id", "duplicate_of")))
     columns = {name: catalogue.variables[name].values[star >= 0] for name in FROM_VISITS}
     return star_table(columns, star[star >= 0], ids).assign_attrs(catalogue.attrs)
 

@@ -7,11 +7,10 @@ import numpy as np
 import xarray as xr
 
 from starloom.execution.held import Held
-from starloom.execution.memo import spectrum_keys
-from starloom.execution.results import encode
+from starloom.execution.memo import encode, spectrum_keys
 from starloom.execution.stores import Sealed
 from starloom.schema import Array
-from starloom.schema.fits import Columns
+from starloom.schema.fits import Columns, joined
 from starloom.schema.spectra import KNOWN
 
 
@@ -22,11 +21,8 @@ class BatchFitter(Protocol):
     def key(self) -> str:
         """Changes whenever the results would."""
 
-    def fit(self, spectra: xr.Dataset) -> xr.Dataset:
-        """One row for each spectrum, which depends on no other spectrum."""
-
-    def fit_jointly(self, visits: xr.Dataset) -> xr.Dataset:
-        """One row for each of one star's visits."""
+    def columns(self, spectra: xr.Dataset, joint: bool = False) -> Columns:
+        """Variables of ``schema.fits``. Unless it is ``joint``, a row depends on no other."""
 
 
 @dataclass(frozen=True)
@@ -96,15 +92,17 @@ class Batch:
     def find_keys(self) -> Array:
         return spectrum_keys(self.read())
 
-    def fit(self, fitter: Held[BatchFitter], keyed: bool) -> bytes:
-        """The results as the memo keeps them. Keys take time, so only ``keyed`` ones have them."""
-        spectra, keys = self.read(), self.keys
-        if keys is None:
-            keys = spectrum_keys(spectra) if keyed else np.zeros(len(self), "S1")
+    def fit(self, fitter: Held[BatchFitter], for_memo: bool) -> Columns | bytes:
+        """The results, which for a memo are encoded with their keys."""
+        spectra, fit = self.read(), fitter.get().columns
         if self.stars is None:
-            return encode(keys, [fitter.get().fit(spectra)])
-        visits = np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.stars)) + 1)
-        return encode(keys, [fitter.get().fit_jointly(spectra.isel(spectrum=v)) for v in visits])
+            columns = fit(spectra)
+        else:
+            visits = np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.stars)) + 1)
+            columns = joined([fit(spectra.isel(spectrum=rows), joint=True) for rows in visits])
+        if not for_memo:
+            return columns
+        return encode(spectrum_keys(spectra) if self.keys is None else self.keys, columns)
 
 
 def without_labels(spectra: xr.Dataset) -> xr.Dataset:

@@ -12,14 +12,14 @@ import xarray as xr
 
 from starloom.execution.batch import Batch, BatchFitter, Inherited, Stored, without_labels
 from starloom.execution.memo import Memo
-from starloom.execution.results import as_fits
 from starloom.execution.run import SMALL_JOB, Results, Run
 from starloom.execution.stores import Sealed
 from starloom.execution.visits import star_batches, star_numbers
 from starloom.execution.workers import Workers
+from starloom.fitting.fitter import as_fits
+from starloom.schema.fits import joined
 from starloom.store.draft import BLOCK, PIXEL_BLOCK, Checksums, Draft, drafting
 from starloom.store.verified import read_rows
-from starloom.tables.description import columns_of
 
 _BATCH = 64
 """Spectra in a task, unless they come from a store."""
@@ -65,7 +65,7 @@ def fit_spectra(
         else:
             batches = _batches_of(spectra, None if workers.is_cluster else workers)
         run = Run(workers, workers.hold(fitter), Memo(memo, fitter.key), total, progress)
-        fits = as_fits([results.table() for results in run.results(batches, _BATCH)])
+        fits = as_fits(joined([results.columns() for results in run.results(batches, _BATCH)]))
     if stars is None:
         return fits
     return fits.isel(spectrum=np.argsort(np.argsort(stars, kind="stable")))
@@ -107,7 +107,7 @@ def fit_store(
             batches = (replace(b, keys=k) for b, k in zip(batches, keys, strict=True))
         found = run.results(batches, PIXEL_BLOCK)
         first = next(found)
-        draft.lay_out(as_fits([first.table()]), "spectrum")
+        draft.lay_out(as_fits(first.columns()), "spectrum")
         found = chain([first], found)
         blocks = iter(lambda: list(islice(found, BLOCK // PIXEL_BLOCK)), [])
         write, checksums = partial(_write_block, draft), Checksums()
@@ -124,10 +124,14 @@ def _batches_of(spectra: xr.Dataset, forks: Workers | None = None) -> Iterator[B
         for start in range(0, total, _BATCH):
             yield Batch(Inherited(held, np.arange(start, min(start + _BATCH, total))))
         return
-    for first in range(0, total, PIXEL_BLOCK):
-        piece = spectra.isel(spectrum=slice(first, first + PIXEL_BLOCK)).compute()
-        for start in range(0, piece.sizes["spectrum"], _BATCH):
-            yield Batch(piece.isel(spectrum=slice(start, start + _BATCH)))
+    for piece in _cut(spectra, PIXEL_BLOCK):
+        yield from map(Batch, _cut(piece.compute(), _BATCH))
+
+
+def _cut(spectra: xr.Dataset, size: int) -> Iterator[xr.Dataset]:
+    total = spectra.sizes["spectrum"]
+    for start in range(0, total, size):
+        yield spectra if total <= size else spectra.isel(spectrum=slice(start, start + size))
 
 
 def _is_in_memory(spectra: xr.Dataset) -> bool:
@@ -153,4 +157,4 @@ def _stored_batches(store: Sealed) -> Iterator[Batch]:
 
 def _write_block(draft: Draft, block: tuple[int, list[Results]]) -> Checksums:
     start, batches = block
-    return draft.write(start, columns_of(as_fits([results.table() for results in batches])))
+    return draft.write(start, joined([results.columns() for results in batches]))

@@ -10,7 +10,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +18,13 @@ import pyarrow as pa
 import xarray as xr
 
 from starloom.execution.held import NotShared
-from starloom.execution.results import KEY, decode
 from starloom.schema import Array
+from starloom.schema.fits import Columns
 from starloom.store.cache import cache_folder
 from starloom.store.unused import remove_unused
 
 KEY_TYPE = "S16"
+_KEY = "memo_key"
 _ABANDONED_DAYS = 30
 
 
@@ -48,20 +49,28 @@ def as_keys(digests: Sequence[bytes]) -> Array:
     return np.array([digest.replace(b"\0", b"\1") for digest in digests], KEY_TYPE)
 
 
+def encode(keys: Array, columns: Columns) -> bytes:
+    """The content of a batch file: an Arrow stream of results, with one key for each."""
+    table, sink = pa.table(columns | {_KEY: pa.array(keys, pa.binary())}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return bytes(sink.getvalue())
+
+
 @dataclass(frozen=True)
 class Kept:
     """Results of one batch, for whichever process needs them."""
 
-    batch: Path | bytes
-    """Its file in the memo, or its content if it has none."""
-    rows: Array | None = None
-    """Those that are wanted, if not all are."""
+    batch: Path | Columns
+    """Its file in the memo, if it has one."""
+    rows: Array | slice = field(default_factory=lambda: slice(None))
 
-    def table(self) -> pa.Table:
-        table = decode(self.batch) if isinstance(self.batch, bytes) else _read(self.batch)
-        if table is None:
-            raise NotShared(f"{self.batch!s} changed during the fit. Run it again.")
-        return table if self.rows is None else table.take(self.rows)
+    def columns(self) -> Columns:
+        if not isinstance(self.batch, Path):
+            return self.batch
+        if (table := _read(self.batch)) is None:
+            raise NotShared(f"{self.batch} changed during the fit. Run it again.")
+        return {name: values[self.rows] for name, values in _results(table).items()}
 
 
 class Memo:
@@ -77,7 +86,7 @@ class Memo:
         for path in sorted(self._folder.glob("*.arrow")) if self._folder else []:
             if (table := _read(path)) is not None:
                 self._files.append(path)
-                keys.append(np.array(table[KEY].to_pylist(), KEY_TYPE))
+                keys.append(np.array(table[_KEY].to_pylist(), KEY_TYPE))
         self._starts = np.cumsum([len(part) for part in keys])
         self._keys = np.concatenate(keys)
         self._order = np.argsort(self._keys)
@@ -109,7 +118,7 @@ class Memo:
     def add(self, batch: bytes) -> Kept:
         """Keep an encoded batch for later runs. A full disk ends the keeping, but not the fit."""
         if not self._folder:
-            return Kept(batch)
+            return Kept(_results(_decode(batch)))
         path = self._folder / f"{_checksum(batch)}.arrow"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -123,7 +132,7 @@ class Memo:
                 file=sys.stderr,
             )
             self._folder = None
-            return Kept(batch)
+            return Kept(_results(_decode(batch)))
         return Kept(path)
 
 
@@ -164,7 +173,16 @@ def _read(path: Path) -> pa.Table | None:
         batch = path.read_bytes()
     except OSError:
         return None
-    return decode(batch) if _checksum(batch) == path.stem else None
+    return _decode(batch) if _checksum(batch) == path.stem else None
+
+
+def _decode(batch: bytes) -> pa.Table:
+    return pa.ipc.open_stream(batch).read_all()
+
+
+def _results(table: pa.Table) -> Columns:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return {name: values.to_numpy() for name, values in columns if name != _KEY}
 
 
 def _checksum(content: bytes) -> str:

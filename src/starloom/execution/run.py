@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from starloom.errors import StarloomError
 from starloom.execution.batch import Batch, BatchFitter
@@ -16,6 +15,7 @@ from starloom.execution.held import Held
 from starloom.execution.memo import Kept, Memo
 from starloom.execution.workers import Workers
 from starloom.schema import Array
+from starloom.schema.fits import Columns, joined
 
 SMALL_JOB = 256
 """Up to this many spectra are fitted in this process."""
@@ -29,9 +29,11 @@ class Results:
     order: Array
     """For each row of the parts, one after another, its row in the batch."""
 
-    def table(self) -> pa.Table:
-        table = pa.concat_tables(part.table() for part in self.parts)
-        return table if (np.diff(self.order) > 0).all() else table.take(np.argsort(self.order))
+    def columns(self) -> Columns:
+        if len(self.parts) == 1 and (np.diff(self.order) > 0).all():
+            return self.parts[0].columns()
+        columns, rows = joined([part.columns() for part in self.parts]), np.argsort(self.order)
+        return {name: values[rows] for name, values in columns.items()}
 
 
 @dataclass
@@ -66,15 +68,17 @@ class Run:
                 if len(new):
                     yield batch.part(new)
 
-        task = partial(Batch.fit, fitter=self.fitter, keyed=self.memo.keeps)
+        task = partial(Batch.fit, fitter=self.fitter, for_memo=self.memo.keeps)
         with _progress_bar(self.total, self.progress) as advance:
             few = SMALL_JOB // size
-            for encoded in self.workers.map(task, unfitted(), few=few, whole=Batch.loaded):
+            for found in self.workers.map(task, unfitted(), few=few, whole=Batch.loaded):
                 count = 0
                 while not count:
                     results, count = waiting.popleft()
                     if count:
-                        results.parts.append(self.memo.add(encoded))
+                        results.parts.append(
+                            self.memo.add(found) if isinstance(found, bytes) else Kept(found)
+                        )
                         self.fitted += count
                         advance(count)
                     yield results

@@ -16,7 +16,7 @@ import numpy as np
 
 from starloom.execution.workers import Workers
 from starloom.schema import Array
-from starloom.schema.fits import Columns
+from starloom.schema.fits import Columns, joined
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.library import as_spectra
 from starloom.spectral.lattice import Lattice
@@ -72,9 +72,9 @@ def write_spectra(
 
     def write_columns(count: int) -> None:
         nonlocal written
-        joined = {name: np.concatenate([own[name] for own in columns]) for name in PER_SPECTRUM}
-        checksums.update(draft.write(written, {n: v[:count] for n, v in joined.items()}))
-        columns[:] = [{name: values[count:] for name, values in joined.items()}]
+        whole = joined(columns)
+        checksums.update(draft.write(written, {n: v[:count] for n, v in whole.items()}))
+        columns[:] = [{name: values[count:] for name, values in whole.items()}]
         written += count
 
     def pixels() -> Iterator[Spooled]:
@@ -120,5 +120,4 @@ def _in_chunks(parts: Iterable[Spooled]) -> Iterator[list[Spooled]]:
 
 def _write_pixels(draft: Draft, chunk: tuple[int, list[Spooled]]) -> Checksums:
     start, parts = chunk
-    found = [part.read() for part in parts]
-    return draft.write(start, {n: np.concatenate([own[n] for own in found]) for n in PIXELS})
+    return draft.write(start, joined([part.read() for part in parts]))

@@ -28,7 +28,7 @@ from starloom.fitting.zones import Zones
 from starloom.grid.basis import Basis
 from starloom.params.fit import Fit
 from starloom.project import Project
-from starloom.schema.fits import FITS
+from starloom.schema.fits import FITS, Columns
 from starloom.spectral.lattice import Lattice
 from starloom.store.sources import code_key
 
@@ -58,24 +58,21 @@ class Fitter:
 
     def fit(self, spectra: xr.Dataset) -> xr.Dataset:
         """The variables of ``schema.fits``, with a row for every spectrum."""
-        self._check(spectra)
-        return _dataset([row for spectrum in each(spectra) for row in self._rows([spectrum])])
+        return as_fits(self.columns(spectra))
 
-    def fit_jointly(self, visits: xr.Dataset) -> xr.Dataset:
-        """As ``fit``, for visits of one star. They share its labels, but not their velocities.
+    def columns(self, spectra: xr.Dataset, joint: bool = False) -> Columns:
+        """As ``fit``, in plain arrays.
 
-        If a visit's own fit contradicts the joint one, each keeps its own.
+        With ``joint``, the spectra are visits of one star, and share its labels but not their
+        velocities. If a visit's own fit contradicts the joint one, each keeps its own.
         """
-        self._check(visits)
-        spectra = list(each(visits))
-        rows = [self._rows([spectrum])[0] for spectrum in spectra]
-        fitted = [index for index, row in enumerate(rows) if "failure" not in row]
-        if len(fitted) > 1:
-            joint = self._rows([spectra[index] for index in fitted])
-            if all(agrees(rows[index], row) for index, row in zip(fitted, joint, strict=True)):
-                for index, row in zip(fitted, joint, strict=True):
-                    rows[index] = row | {name: rows[index][name] for name in Oddities._fields}
-        return _dataset(rows)
+        self._check(spectra)
+        groups = [list(each(spectra))] if joint else ([spectrum] for spectrum in each(spectra))
+        rows = [row for visits in groups for row in self._star(visits)]
+        return {
+            name: np.array([row.get(name, kind.missing) for row in rows], kind.dtype)
+            for name, kind in FITS.items()
+        }
 
     def grid_for(self, star: str) -> Grid:
         """The models, with the correction that never saw this star."""
@@ -137,6 +134,16 @@ class Fitter:
                 f"The spectra lie on {lattice}, and the models on {self.basis.lattice}."
             )
 
+    def _star(self, spectra: Sequence[Spectrum]) -> list[Row]:
+        rows = [self._rows([spectrum])[0] for spectrum in spectra]
+        fitted = [index for index, row in enumerate(rows) if "failure" not in row]
+        if len(fitted) > 1:
+            joint = self._rows([spectra[index] for index in fitted])
+            if all(agrees(rows[index], row) for index, row in zip(fitted, joint, strict=True)):
+                for index, row in zip(fitted, joint, strict=True):
+                    rows[index] = row | {name: rows[index][name] for name in Oddities._fields}
+        return rows
+
     def _rows(self, spectra: Sequence[Spectrum], repaired: bool = False) -> list[Row]:
         try:
             outcome, chain = self.solve(spectra)
@@ -155,13 +162,9 @@ class Fitter:
         return [{"failure": failure, "reason": reason}] * len(spectra)
 
 
-def _dataset(rows: list[Row]) -> xr.Dataset:
-    def column(name: str) -> xr.Variable:
-        kind = FITS[name]
-        values = np.array([row.get(name, kind.missing) for row in rows], kind.dtype)
-        return xr.Variable("spectrum", values, kind.attrs)
-
-    return xr.Dataset({name: column(name) for name in FITS})
+def as_fits(columns: Columns) -> xr.Dataset:
+    """Columns of ``schema.fits`` as a dataset along "spectrum"."""
+    return xr.Dataset({n: xr.Variable("spectrum", v, FITS[n].attrs) for n, v in columns.items()})
 
 
 def open_fitter(basis: Path, correction: Path, settings: Fit) -> Fitter:

@@ -109,7 +109,7 @@ class _Reader:
     def stored(self, path: Path) -> Pieces:
         """The spectra of another store. An id that changes does so wherever it stands."""
         spectra = open_store(path, "spectra", load_text=False)
-        columns = read_rows(spectra, PER_SPECTRUM, slice(None))
+        columns = read_rows(spectra, PER_SPECTRUM)
         unique = {name: self.ids.claim(name) for name in columns["spectrum_id"]}
         for name in ("spectrum_id", "star_id", "duplicate_of"):
             columns[name] = np.array([unique.get(old, old) for old in columns[name]], object)

@@ -1,12 +1,21 @@
 """What the fit of one spectrum yields, before flags and error calibration."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
+
+import numpy as np
 
 from starloom.schema import LABELS, QUANTITIES, Array, Variable, switch, text
 
 Columns = dict[str, Array]
 """Variables of a table by name, as plain arrays."""
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    """The rows of tables with the same columns, one after another."""
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
 
 CORRELATED = (*LABELS, "av")
 """The quantities whose errors depend on each other."""

@@ -111,9 +111,12 @@ def open_store(path: Path, kind: str, load_text: bool = True) -> xr.Dataset:
     return dataset
 
 
-def read_rows(dataset: xr.Dataset, names: Iterable[str], rows: slice) -> dict[str, Array]:
-    """Some rows of an open store's variables, with text as Python strings."""
-    arrays = {name: dataset.variables[name][rows].values for name in names}
+def read_rows(
+    dataset: xr.Dataset, names: Iterable[str], rows: slice | None = None
+) -> dict[str, Array]:
+    """Some rows, or all, of an open store's variables, with text as Python strings."""
+    variables = dataset.variables
+    arrays = {n: (variables[n][rows] if rows else variables[n]).values for n in names}
     return {n: a.astype(object) if a.dtype.kind == "T" else a for n, a in arrays.items()}
 
 
