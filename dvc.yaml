@@ -276,6 +276,7 @@ stages:
       - ${code}/store/draft.py
       - ${code}/store/folders.py
       - ${code}/store/migration.py
+      - ${code}/store/rows.py
       - ${code}/store/sources.py
       - ${code}/store/verified.py
       - ${code}/tables/__init__.py
@@ -350,15 +351,13 @@ stages:
     - ${code}/execution/__init__.py
     - ${code}/execution/batch.py
     - ${code}/execution/cluster.py
-    - ${code}/execution/driver.py
+    - ${code}/execution/fits_store.py
     - ${code}/execution/held.py
     - ${code}/execution/local.py
     - ${code}/execution/memo.py
-    - ${code}/execution/results.py
     - ${code}/execution/run.py
     - ${code}/execution/stores.py
     - ${code}/execution/threads.py
-    - ${code}/execution/visits.py
     - ${code}/execution/workers.py
     - ${code}/fitting
     - ${code}/gp.py
@@ -388,11 +387,10 @@ stages:
     - ${code}/store/draft.py
     - ${code}/store/folders.py
     - ${code}/store/migration.py
+    - ${code}/store/rows.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
     - ${code}/store/verified.py
-    - ${code}/tables/__init__.py
-    - ${code}/tables/description.py
     params:
     - fit
     outs:
@@ -460,6 +458,7 @@ stages:
     - ${code}/store/draft.py
     - ${code}/store/folders.py
     - ${code}/store/migration.py
+    - ${code}/store/rows.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
     - ${code}/store/verified.py
@@ -746,6 +745,7 @@ stages:
     - ${code}/store/folders.py
     - ${code}/store/frames.py
     - ${code}/store/migration.py
+    - ${code}/store/rows.py
     - ${code}/store/sources.py
     - ${code}/store/unused.py
     - ${code}/store/verified.py

@@ -11,7 +11,7 @@ from support.stand_in import StandInFitter, toy_spectra
 from threadpoolctl import threadpool_limits
 
 from starloom import StarloomError
-from starloom.execution import driver
+from starloom.execution import fits_store
 from starloom.execution.driver import SMALL_JOB, fit_spectra
 from starloom.execution.workers import Workers
 from starloom.store import draft
@@ -130,12 +130,12 @@ def test_a_full_disk_ends_the_keeping_but_not_the_fit(tmp_path, fitter, monkeypa
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_store_is_written_from_the_memo_in_any_order(tmp_path, fitter, monkeypatch, jobs):
-    for module in (driver, draft):
+    for module in (fits_store, draft):
         monkeypatch.setattr(module, "BLOCK", 512)
     spectra, source, target = toy_spectra(1300), tmp_path / "s.zarr", tmp_path / "f.zarr"
     fit_spectra(spectra.isel(spectrum=slice(900, None, -2)), fitter, memo=tmp_path)
     write_store(spectra, source, "spectra", chunks={"spectrum": 256})
-    driver.fit_store(source, target, fitter, Workers(jobs), memo=tmp_path)
+    fits_store.fit_store(source, target, fitter, Workers(jobs), memo=tmp_path)
     expected, found = StandInFitter().fit(spectra), open_store(target, "fits").load()
     assert len(list(target.glob("snr/c/*"))) == 3
     found.attrs = expected.attrs

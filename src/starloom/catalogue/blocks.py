@@ -21,8 +21,8 @@ from starloom.execution.stores import Sealed
 from starloom.execution.workers import Workers
 from starloom.schema import Array
 from starloom.schema.fits import Columns
-from starloom.store.draft import BLOCK, Checksums, Draft
-from starloom.store.verified import read_rows
+from starloom.store.draft import Checksums, Draft
+from starloom.store.rows import BLOCK, read_rows
 from starloom.tables.description import columns_of
 
 

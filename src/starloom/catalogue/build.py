@@ -18,7 +18,7 @@ from starloom.schema import IDENTITY, QUANTITIES, Array, Variable
 from starloom.schema.catalogue import CATALOGUE, FLAG_ATTRS, FLAGS, VALID_WITH, has_flag
 from starloom.schema.fits import FITS, Columns
 from starloom.schema.spectra import FACTS, KNOWN
-from starloom.store.verified import read_rows
+from starloom.store.rows import read_rows
 
 
 def build_catalogue(

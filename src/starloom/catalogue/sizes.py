@@ -16,12 +16,10 @@ from starloom.schema import LABELS, Array
 from starloom.schema.fits import Columns
 from starloom.schema.physical import SIZE_QUANTITIES, SIZES
 from starloom.spectral.extinction import transmission
-from starloom.spectral.photometry import magnitude, missing_share
+from starloom.spectral.photometry import SOLAR_LOGG, SOLAR_TEFF, magnitude, missing_share
 
 _MAS_PER_RADIAN = 180 / np.pi * 3.6e6
 _SOLAR_RADII_PER_AU = 215.032
-_SOLAR_TEFF, _SOLAR_LOGG = 5772, 4.438
-"""The nominal values of IAU 2015 Resolution B3."""
 
 _MAGNITUDE_ERROR = 0.02
 _MODEL_ERROR = ((3300, 4200, 5000), (0.3, 0.08, 0.03))
@@ -113,8 +111,8 @@ def _sizes(rows: Columns, surface: _Surface) -> dict[str, Array]:
         angular_radius = 10 ** (0.2 * (seen - values["apparent"]))
         diameter = 2 * angular_radius * _MAS_PER_RADIAN
         radius = diameter / 2 / values["parallax"] * _SOLAR_RADII_PER_AU
-        luminosity = radius**2 * (values["teff"] / _SOLAR_TEFF) ** 4
-        mass = radius**2 * 10 ** (values["logg"] - _SOLAR_LOGG)
+        luminosity = radius**2 * (values["teff"] / SOLAR_TEFF) ** 4
+        mass = radius**2 * 10 ** (values["logg"] - SOLAR_LOGG)
         abs_g = in_g - seen + values["apparent"] + 5 * np.log10(values["parallax"] / 100)
         return np.array([*np.log([diameter, radius, luminosity]), abs_g, np.log(mass)])
 

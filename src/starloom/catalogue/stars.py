@@ -12,7 +12,7 @@ from starloom.schema.catalogue import VALID_WITH, VALIDITY, has_flag
 from starloom.schema.fits import Columns
 from starloom.schema.physical import SIZES
 from starloom.schema.stars import STAR_FLAG_ATTRS, STAR_FLAG_BITS, STARS
-from starloom.store.verified import read_rows
+from starloom.store.rows import read_rows
 
 _DISAGREEMENT = 5
 """Standard deviations, of the total error, between one visit and the mean of the others."""

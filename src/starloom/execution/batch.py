@@ -1,17 +1,19 @@
 """The unit of work: a few spectra, fitted in one go by whichever process is free."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import xarray as xr
 
 from starloom.execution.held import Held
 from starloom.execution.memo import encode, spectrum_keys
-from starloom.execution.stores import Sealed
 from starloom.schema import Array
 from starloom.schema.fits import Columns, joined
 from starloom.schema.spectra import KNOWN
+
+if TYPE_CHECKING:  # a fit of files needs no zarr
+    from starloom.execution.stores import Sealed
 
 
 class BatchFitter(Protocol):
@@ -29,7 +31,7 @@ class BatchFitter(Protocol):
 class Stored:
     """Rows of a store of spectra, whose pixels a worker reads by itself."""
 
-    store: Sealed
+    store: "Sealed"
     rows: Array
     facts: Columns
     """All else about these spectra. It is sent, since its chunks hold far more rows."""

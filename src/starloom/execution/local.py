@@ -33,10 +33,10 @@ _RUNNING = "running"
 
 def usual_count() -> int:
     """As many workers as the cores and the memory allow."""
+    import joblib
     import psutil
-    from dask.system import CPU_COUNT
 
-    return int(max(min(CPU_COUNT, psutil.virtual_memory().total // _WORKER_MEMORY), 1))
+    return int(max(min(joblib.cpu_count(), psutil.virtual_memory().total // _WORKER_MEMORY), 1))
 
 
 class LocalPool:

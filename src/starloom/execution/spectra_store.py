@@ -20,7 +20,8 @@ from starloom.schema.fits import Columns, joined
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.library import as_spectra
 from starloom.spectral.lattice import Lattice
-from starloom.store.draft import BLOCK, PIXEL_BLOCK, Checksums, Draft
+from starloom.store.draft import Checksums, Draft
+from starloom.store.rows import BLOCK, PIXEL_BLOCK
 
 
 @dataclass(frozen=True)

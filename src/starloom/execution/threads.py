@@ -1,5 +1,6 @@
 """One thread for linear algebra."""
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -11,11 +12,10 @@ def one_blas_thread() -> Any:
 
     Threads would compete with the other workers, and change the last digits of a sum.
     """
-    return _libraries().limit(limits=1)
+    return _libraries("scipy.linalg" in sys.modules).limit(limits=1)
 
 
 @cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (only a library that is already loaded can be limited)
-
+def _libraries(with_scipy: bool) -> ThreadpoolController:
+    """Only a library that is loaded can be limited, and SciPy has its own. The fit uses NumPy's."""
     return ThreadpoolController()

@@ -23,8 +23,9 @@ from starloom.spectra.join import Labels
 from starloom.spectra.library import Register, UniqueIds
 from starloom.spectra.parts import Part, Row, read_parts
 from starloom.spectral.lattice import Lattice
-from starloom.store.draft import PIXEL_BLOCK, drafting
-from starloom.store.verified import open_store, read_attributes, read_rows
+from starloom.store.draft import drafting
+from starloom.store.rows import PIXEL_BLOCK, read_rows
+from starloom.store.verified import open_store, read_attributes
 from starloom.versions.lock import files_lost
 
 Pieces = Iterator[Piece]

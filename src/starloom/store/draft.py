@@ -17,12 +17,8 @@ from zarr.storage import MemoryStore
 
 from starloom.schema import Array
 from starloom.store.atomic import replacing
+from starloom.store.rows import BLOCK, PIXEL_BLOCK
 from starloom.store.verified import seal, write_unsealed
-
-BLOCK = 16_384
-"""Rows in a chunk of a column. DVC's time goes by the file, so chunks are few and large."""
-PIXEL_BLOCK = 256
-"""Spectra in a chunk of pixels."""
 
 Checksums = dict[str, str]
 """The SHA-256 of files, by their paths in the store."""

@@ -111,15 +111,6 @@ def open_store(path: Path, kind: str, load_text: bool = True) -> xr.Dataset:
     return dataset
 
 
-def read_rows(
-    dataset: xr.Dataset, names: Iterable[str], rows: slice | None = None
-) -> dict[str, Array]:
-    """Some rows, or all, of an open store's variables, with text as Python strings."""
-    variables = dataset.variables
-    arrays = {n: (variables[n][rows] if rows else variables[n]).values for n in names}
-    return {n: a.astype(object) if a.dtype.kind == "T" else a for n, a in arrays.items()}
-
-
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
     """Every array of a store, verified, and its attributes. This does not import xarray."""
     store, attrs = _verified(path, kind)
