@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 from starloom.catalogue.build import calibrated_rows
 from starloom.execution.driver import SMALL_JOB, fit_spectra
 from starloom.fitting.fitter import open_fitter
+from starloom.grid.basis import Basis
 from starloom.project import Project
 from starloom.schema import LABELS
 
@@ -45,7 +46,9 @@ PASSES = 6
 
 def fitter_for(project, method="corrected", mcmc=True):
     settings = project.params.fit.model_copy(update={"method": method, "mcmc": mcmc})
-    return open_fitter(project.product("basis.zarr"), project.product("correction.zarr"), settings)
+    return open_fitter(
+        Basis.open(project.product("basis.zarr")), project.product("correction.zarr"), settings
+    )
 
 
 def starloom_fits(project, case):

@@ -115,7 +115,7 @@ def _cache_without_grids(scratch):
     from starloom.grid.default import default_basis
     from starloom.store.cache import cache_folder
 
-    for folder in (default_basis(), cache_folder("kernels")):
+    for folder in (default_basis().path, cache_folder("kernels")):
         shutil.copytree(folder, scratch / "cache" / "starloom" / folder.name)
     return scratch / "cache"
 

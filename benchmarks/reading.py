@@ -19,7 +19,6 @@ import numpy as np
 from survey_inputs import write_goodspec
 
 import starloom
-from starloom.grid.basis import Basis
 from starloom.grid.default import default_basis
 from starloom.io.spectra import iter_spectra
 from starloom.spectral.resample import pixel_edges, rebin
@@ -125,7 +124,7 @@ def main():
             against_astropy(path)
         return
     most = arguments.files
-    basis = Basis.open(default_basis())
+    basis = default_basis()
     stars = list(make_stars(basis))
     print("| Format | Spectra | Read, ms | Fit, ms | Reading memory, MB |")
     print("|---|--:|--:|--:|--:|")

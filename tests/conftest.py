@@ -30,10 +30,9 @@ def starter_grid_files():
 @pytest.fixture(scope="session")
 def basis():
     """The starter grid's basis, built once a machine."""
-    from starloom.grid.basis import Basis
     from starloom.grid.default import default_basis
 
-    return Basis.open(default_basis())
+    return default_basis()
 
 
 @pytest.fixture(scope="session")

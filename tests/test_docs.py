@@ -13,7 +13,7 @@ from support import isochrone_files as toy
 
 import starloom
 from starloom.ssf.predictor import Predictor
-from starloom.store.verified import FORMAT_VERSION
+from starloom.store.manifest import FORMAT_VERSION
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,10 +13,10 @@ from support.synthetic import observe
 
 import starloom
 from starloom.catalogue.stars import combine_visits
-from starloom.grid.basis import Basis
 from starloom.grid.default import default_basis
 from starloom.project import Project
-from starloom.store.verified import FORMAT_VERSION, write_store
+from starloom.store.manifest import FORMAT_VERSION
+from starloom.store.verified import write_store
 
 STAR_IDS = ["dwarf", "dwarf", "giant"]
 LABELS = [(5800, 4.4, 0.0, 0.0), (5800, 4.4, 0.0, 0.0), (4700, 2.5, -0.3, 0.1)]
@@ -27,7 +27,7 @@ def archive(version):
 
 
 def write_catalogue(project):
-    spectra = observe(Basis.open(default_basis()), LABELS, star_id=STAR_IDS)
+    spectra = observe(default_basis(), LABELS, star_id=STAR_IDS)
     catalogue = starloom.fit(spectra, method="paper")
     write_store(catalogue, project.product("catalogue.zarr"), "catalogue")
     write_store(combine_visits(catalogue), project.product("stars.zarr"), "stars")

@@ -9,7 +9,8 @@ from support.toy_library import surface_flux
 
 from starloom import StarloomError, load_ssf, open_catalogue
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
-from starloom.store.verified import FORMAT_VERSION, open_store
+from starloom.store.manifest import FORMAT_VERSION
+from starloom.store.verified import open_store
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))

@@ -35,27 +35,27 @@ def build(tmp_path, monkeypatch):
 
 def test_each_lattice_is_built_once_however_many_ask(build):
     with ThreadPoolExecutor(3) as pool:
-        (path,) = set(pool.map(build, [LATTICE] * 3))
+        (path,) = {basis.path for basis in pool.map(build, [LATTICE] * 3)}
     assert build.loads == 1 and Basis.open(path).lattice == LATTICE
-    assert Basis.open(build(Lattice(3.7, 5e-5, 300))).lattice.size == 300
+    assert build(Lattice(3.7, 5e-5, 300)).lattice.size == 300
 
 
 @pytest.mark.parametrize("file", ["zarr.json", "vectors/c/0/0/0"])
 def test_a_damaged_cache_is_built_again(build, file):
-    key = Basis.open(build()).key
-    (build() / file).write_bytes(b"damaged")
-    assert Basis.open(build()).key == key
+    key = build().key
+    (build().path / file).write_bytes(b"damaged")
+    assert build().key == key
 
 
 def test_a_home_that_cannot_be_written_is_no_obstacle(build, tmp_path, monkeypatch):
     (tmp_path / "cache").write_text("a file, so that not even root can make the folder")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    assert Basis.open(build()).lattice == LATTICE
-    assert build().is_relative_to(tmp_path) and build.loads == 1
+    assert build().lattice == LATTICE
+    assert build().path.is_relative_to(tmp_path) and build.loads == 1
 
 
 def test_a_basis_that_has_long_been_unused_makes_room(build):
-    old, used = build(), build(Lattice(3.7, 1e-4, 190))
+    old, used = build().path, build(Lattice(3.7, 1e-4, 190)).path
     for path in (old, used):
         os.utime(path, (0, 0))
     build(Lattice(3.7, 1e-4, 190))

@@ -74,7 +74,7 @@ def catalogue_of(project):
 def make_project(root, spectra):
     (root / "params.yaml").write_text("")
     project = Project(root)
-    shutil.copytree(default_basis(), project.product("basis.zarr"))
+    shutil.copytree(default_basis().path, project.product("basis.zarr"))
     write_store(spectra, project.product("survey.zarr"), "spectra", chunks={"spectrum": 256})
     shutil.copytree(DEFAULT_CORRECTION, project.product("correction.zarr"))
     return project

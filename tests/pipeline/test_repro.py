@@ -23,7 +23,7 @@ from support.tracing import notes, traced
 from xarray.testing import assert_identical
 
 from starloom import StarloomError, load_ssf, open_catalogue
-from starloom.params.nesting import flatten, nest
+from starloom.nesting import flatten, nest
 from starloom.versions.diff import flag_columns
 from starloom.versions.link import LINK, PACKAGE
 

@@ -5,7 +5,8 @@ import pytest
 import xarray as xr
 
 from starloom import StarloomError
-from starloom.store.verified import open_store, read_arrays, write_store
+from starloom.store.arrays import read_arrays
+from starloom.store.verified import open_store, write_store
 
 
 def piece(start):

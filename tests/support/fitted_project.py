@@ -21,7 +21,7 @@ def fitted_project(root, spectra, **params):
     project = Project(root)
     (root / "data/inputs/references").mkdir(parents=True)
     (root / "params.yaml").write_text(yaml.safe_dump({"ssf": {"regressor": "gp"}} | params))
-    shutil.copytree(default_basis(), project.product("basis.zarr"))
+    shutil.copytree(default_basis().path, project.product("basis.zarr"))
     shutil.copytree(DEFAULT_CORRECTION, project.product("correction.zarr"))
     for library in ("survey", "calibrators"):
         write_store(spectra, project.product(f"{library}.zarr"), "spectra")

@@ -8,7 +8,6 @@ from support.mock_project import set_params
 from support.shell import run, stages_run
 from support.synthetic import noisy
 
-from starloom.grid.basis import Basis
 from starloom.grid.default import default_basis
 from starloom.grid.starter import starter_grid
 
@@ -73,7 +72,7 @@ def _write_models(folder):
 def write_stars(folder):
     stars = true_labels()
     labels = stars[["teff", "logg", "feh"]].assign(alpha=0.0).to_numpy()
-    spectra = noisy(Basis.open(default_basis()).flux(labels))
+    spectra = noisy(default_basis().flux(labels))
     for name, flux, ivar in zip(stars.file, *spectra, strict=True):
         _write_table(folder / name, wavelength=MASTAR.wavelength, flux=flux, ivar=ivar)
     stars.to_csv(folder / "labels.csv", index=False)

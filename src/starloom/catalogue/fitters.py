@@ -9,7 +9,6 @@ from starloom.catalogue.native import NativeFitter
 from starloom.errors import StarloomError
 from starloom.fitting.correction import Corrections, blank
 from starloom.fitting.fitter import Fitter, open_fitter, project_fitter
-from starloom.grid.basis import Basis
 from starloom.grid.default import default_basis
 from starloom.params import Params
 from starloom.params.fit import Fit
@@ -41,11 +40,11 @@ def native_fitter(
 ) -> Fitter | NativeFitter:
     """The same models on a finer lattice. Their basis is built once, and kept."""
     if project is None:
-        basis = Basis.open(default_basis(lattice))
+        basis = default_basis(lattice)
     else:
         from starloom.grid.project_basis import project_basis
 
-        basis = Basis.open(project_basis(Project(Path(project)), lattice))
+        basis = project_basis(Project(Path(project)), fitter.basis, lattice)
     if fitter.corrections is None:
         return replace(fitter, basis=basis)
     nothing = blank(basis, params.correction, _NATIVE_MODEL_ERROR)

@@ -71,7 +71,7 @@ class _Surface:
     def __init__(self, basis: Basis) -> None:
         wavelength = basis.lattice.wavelength[basis.covered]
         if max(missing_share(wavelength, band) for band in "VG") > _MOST_MISSING:
-            basis = Basis.open(default_basis())
+            basis = default_basis()
         # The broadest plane loses nothing when it is sampled once a sigma.
         pixels = np.flatnonzero(basis.covered)[:: max(int(basis.sigma[-1]), 1)]
         self.wavelength = basis.lattice.wavelength[pixels]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from starloom.cli import process
 from starloom.errors import StarloomError
 
 _FORMATS = ".csv, .ecsv, .fits, .parquet, .vot or .zarr"
@@ -89,6 +90,8 @@ def fit(
     A run that is interrupted resumes when it is given the same files again.
     """
     priors = parse_priors(prior or [])
+    if not scheduler:
+        process.hide("dask", "cffi")
 
     from starloom.cli.fit_files import fit_files
     from starloom.cli.outputs import Outputs

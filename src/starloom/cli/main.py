@@ -1,9 +1,5 @@
 """The ``starloom`` command."""
 
-import atexit
-import gc
-import signal
-import sys
 from typing import Annotated
 
 import typer
@@ -17,12 +13,12 @@ from starloom.cli import (
     init,
     plot,
     predict,
+    process,
     release,
     ssp,
     stage,
     upgrade,
 )
-from starloom.errors import StarloomError
 
 app = typer.Typer(
     help="Fit stellar spectra, predict them from labels, and version the results.",
@@ -56,25 +52,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    pass
-
-
-def _stop(number: int, _: object) -> None:
-    """Leave as an interrupt does, so that drafts are removed and workers are stopped."""
-    signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the cleaning short
-    sys.exit(128 + number)
+    if context.invoked_subcommand not in ("fit", "stage"):  # only these two can use a cluster
+        process.hide("dask")
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, _stop)
-    gc.set_threshold(1_000_000)  # imports make many objects and no garbage
-    atexit.register(gc.freeze)  # spares the collections at exit
-    try:
-        app()
-    except StarloomError as error:
-        print(f"starloom: {error}", file=sys.stderr)
-        sys.exit(1)
+    process.run(app)

@@ -8,7 +8,8 @@ import xarray as xr
 
 from starloom.errors import StarloomError
 from starloom.execution.held import NotShared
-from starloom.store.verified import open_store, read_attributes
+from starloom.store.manifest import read_attributes
+from starloom.store.verified import open_store
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from starloom.gp import matern52_at
 from starloom.grid.basis import Basis
 from starloom.params.correction import CorrectionSettings
 from starloom.schema import Array
-from starloom.store.verified import read_arrays
+from starloom.store.arrays import read_arrays
 
 THETA = 5040.0
 """K; THETA / Teff is the temperature in which spectra change most evenly."""

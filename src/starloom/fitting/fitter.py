@@ -167,11 +167,11 @@ def as_fits(columns: Columns) -> xr.Dataset:
     return xr.Dataset({n: xr.Variable("spectrum", v, FITS[n].attrs) for n, v in columns.items()})
 
 
-def open_fitter(basis: Path, correction: Path, settings: Fit) -> Fitter:
+def open_fitter(basis: Basis, correction: Path, settings: Fit) -> Fitter:
     corrected = settings.method == "corrected"
-    return Fitter(Basis.open(basis), Corrections.open(correction) if corrected else None, settings)
+    return Fitter(basis, Corrections.open(correction) if corrected else None, settings)
 
 
 def project_fitter(project: Project, settings: Fit | None = None) -> Fitter:
     basis, correction = project.product("basis.zarr"), project.product("correction.zarr")
-    return open_fitter(basis, correction, settings or project.params.fit)
+    return open_fitter(Basis.open(basis), correction, settings or project.params.fit)

@@ -10,7 +10,7 @@ from starloom.grid.interpolation import Nodes, to_labels, to_points
 from starloom.grid.models import SEARCH_WINDOW_KMS
 from starloom.schema import Array
 from starloom.spectral.lattice import Lattice
-from starloom.store.verified import read_arrays
+from starloom.store.arrays import read_arrays
 
 MAX_HOLE_SHARE = 0.25
 """Labels are covered while missing models would have at most this weight in their cell."""
@@ -37,12 +37,17 @@ class Basis:
     lattice: Lattice
     name: str
     """Of the models, such as "starter"."""
+    path: Path
+    """The store that it was read from."""
 
     @classmethod
     def open(cls, path: Path) -> "Basis":
+        """Read a store whole, and verify it."""
         arrays, attrs = read_arrays(path, "basis")
         lattice = Lattice.of(arrays.pop("wavelength"))
-        return cls(attrs["store_sha256"], lattice=lattice, name=attrs["models"], **arrays)
+        return cls(
+            attrs["store_sha256"], lattice=lattice, name=attrs["models"], path=path, **arrays
+        )
 
     @property
     def search_window(self) -> int:

@@ -47,5 +47,5 @@ def write_basis(
     """
     with threadpool_limits(1):  # the last digits must not depend on the number of cores
         basis = factorise(planes, settings, progress)
-    write_store(basis, path, "basis", settings.model_dump())
+    write_store(basis, path, "basis", settings.model_dump(), chunks={"sigma": 1})
     return {name: basis.attrs[name] for name in ("rank", "median_error", "largest_error")}

@@ -9,32 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from starloom.errors import StarloomError
+from starloom.grid.basis import Basis
 from starloom.grid.models import ModelGrid
 from starloom.params import grid
 from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.store.cache import cache_folder
 from starloom.store.sources import code_key
 from starloom.store.unused import remove_unused
-from starloom.store.verified import verify_store
 
 _BUILT_BY = ("starloom.grid.convolve", "starloom.grid.factorise", "starloom.grid.odd_models")
 _UNUSED_DAYS = 90
 """A cached basis that no fit has opened for so long goes when another is built."""
 
 
-def default_basis(lattice: Lattice = DEFAULT_LATTICE) -> Path:
-    """The basis that a project builds from the starter grid, with default settings.
-
-    Parameters
-    ----------
-    lattice
-        The wavelengths of the basis; by default those of the default settings.
-
-    Returns
-    -------
-    pathlib.Path
-        A store in the user's cache, for ``Basis.open``.
-    """
+def default_basis(lattice: Lattice = DEFAULT_LATTICE) -> Basis:
+    """The basis that a project builds from the starter grid on a lattice, with default settings."""
     from starloom.grid.starter import starter_grid
 
     return cached_basis(starter_grid, "starter", lattice, grid.Cube(), grid.BasisSettings())
@@ -46,7 +35,7 @@ def cached_basis(
     lattice: Lattice,
     cube: grid.Cube,
     basis: grid.BasisSettings,
-) -> Path:
+) -> Basis:
     """The basis of some models on a lattice, from the cache if it is there and undamaged.
 
     Parameters
@@ -60,29 +49,29 @@ def cached_basis(
     """
     parts = identity, lattice, cube.model_dump(), basis.model_dump(), code_key(*_BUILT_BY)
     path = cache_folder() / f"basis-{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}.zarr"
-    if _is_whole(path):
+    if found := _if_whole(path):
         with suppress(OSError):
             os.utime(path)  # marks it as in use
-        return path
+        return found
 
     from filelock import FileLock
 
     try:
         with FileLock(path.with_suffix(".lock")):
-            if not _is_whole(path):  # another process may have built it in the meantime
-                remove_unused(path.parent.glob("basis-*.zarr"), _UNUSED_DAYS)
-                _build(load(), lattice, cube, basis, path)
+            if found := _if_whole(path):  # another process has built it in the meantime
+                return found
+            remove_unused(path.parent.glob("basis-*.zarr"), _UNUSED_DAYS)
+            _build(load(), lattice, cube, basis, path)
     except OSError as error:
         raise StarloomError(f"{path} cannot be written: {error.strerror or error}") from error
-    return path
+    return Basis.open(path)
 
 
-def _is_whole(path: Path) -> bool:
+def _if_whole(path: Path) -> Basis | None:
     try:
-        verify_store(path)
+        return Basis.open(path)
     except (StarloomError, OSError):
-        return False
-    return True
+        return None
 
 
 def _build(

@@ -24,8 +24,9 @@ from starloom.spectra.library import Register, UniqueIds
 from starloom.spectra.parts import Part, Row, read_parts
 from starloom.spectral.lattice import Lattice
 from starloom.store.draft import drafting
+from starloom.store.manifest import read_attributes
 from starloom.store.rows import PIXEL_BLOCK, read_rows
-from starloom.store.verified import open_store, read_attributes
+from starloom.store.verified import open_store
 from starloom.versions.lock import files_lost
 
 Pieces = Iterator[Piece]

@@ -32,7 +32,8 @@ def _pass_on_origins(project: Project, stage: Stage, item: str) -> None:
     )
     if not (read and written):
         return
-    from starloom.store.verified import add_attributes, read_attributes
+    from starloom.store.manifest import read_attributes
+    from starloom.store.verified import add_attributes
 
     origins: dict[str, str] = {}
     for attrs in map(read_attributes, read):

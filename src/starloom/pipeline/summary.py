@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from starloom.params.nesting import flatten
+from starloom.nesting import flatten
 from starloom.project import Project
 from starloom.schema.catalogue import VALID_WITH, VALIDITY
 from starloom.ssf.domain import PRODUCTS as SSF_MODELS

@@ -34,7 +34,7 @@ def part_of(arrays: Mapping[str, Array], part: str) -> dict[str, Array]:
 def read_model_file(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays and attributes of a Zarr store, or of a shipped ``.npz``."""
     if path.suffix != ".npz":
-        from starloom.store.verified import read_arrays
+        from starloom.store.arrays import read_arrays
 
         return read_arrays(path, KIND)
     with np.load(path) as file:

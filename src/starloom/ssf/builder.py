@@ -27,7 +27,7 @@ from starloom.ssf.source import Origin
 from starloom.ssf.submodel import SubModel, Untrained, banded
 from starloom.ssf.training import HeldOut, cross_validate, nearest_star, train
 from starloom.ssf.whole_training import WholeTrainer
-from starloom.store.verified import read_attributes
+from starloom.store.manifest import read_attributes
 
 _PROBES = 300
 """Labels across the range at which, besides the stars', compression must be accurate."""

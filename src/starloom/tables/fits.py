@@ -20,11 +20,11 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.schema import Array
 from starloom.tables.files import MAX_BYTES, check_size, open_bytes, parsing
+from starloom.tables.fits_cards import BLOCK
 from starloom.tables.headings import split_heading
 from starloom.tables.table import Table, with_medium
 
 MAGIC = b"SIMPLE  ="
-_BLOCK = 2880
 _MAX_HEADER_BLOCKS = 2000
 _END = re.compile(r"(?:.{80})*?END {5}", re.DOTALL)
 _VALUE = re.compile(r" *(?:'((?:[^']|'')*)|([+-]?\d+) *(?:/|$)|([^/]*))")
@@ -165,7 +165,7 @@ class Hdu(Table):
         if self._stream.tell() < self._end:
             self._stream.seek(min(self._end, 2**62) - 1)
             self._read(1)
-        self._stream.seek(self._end + -self._end % _BLOCK)
+        self._stream.seek(self._end + -self._end % BLOCK)
 
     def _read(self, size: int) -> bytes:
         if len(content := self._stream.read(size)) < size:
@@ -187,7 +187,7 @@ class Hdu(Table):
         from astropy.io import fits
 
         content = (fits.PrimaryHDU().header.tostring() + self.meta.text).encode("latin-1")
-        content += self.load()._content + bytes(-self._size % _BLOCK)
+        content += self.load()._content + bytes(-self._size % BLOCK)
         with parsing(()):
             return fits.open(io.BytesIO(content))[1].data
 
@@ -209,13 +209,13 @@ class Hdu(Table):
 def read_hdus(path: Path) -> Iterator[Hdu]:
     """The HDUs of a FITS file, which may be gzipped. Errors do not name the file."""
     with open_bytes(path) as stream:
-        while (block := stream.read(_BLOCK)).startswith((MAGIC, b"XTENSION=")):
+        while (block := stream.read(BLOCK)).startswith((MAGIC, b"XTENSION=")):
             blocks = [block.decode("latin-1")]
-            while len(blocks[-1]) == _BLOCK and not _END.match(blocks[-1]):
+            while len(blocks[-1]) == BLOCK and not _END.match(blocks[-1]):
                 if len(blocks) > _MAX_HEADER_BLOCKS:
                     raise StarloomError("a FITS header has no end")
-                blocks.append(stream.read(_BLOCK).decode("latin-1"))
-            if len(blocks[-1]) < _BLOCK:
+                blocks.append(stream.read(BLOCK).decode("latin-1"))
+            if len(blocks[-1]) < BLOCK:
                 raise StarloomError("the file is truncated")
             yield (hdu := Hdu(Header("".join(blocks)), stream))
             hdu.skip()

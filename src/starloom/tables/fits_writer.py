@@ -1,6 +1,8 @@
-"""A FITS table with units and descriptions. It imports neither xarray nor astropy.table."""
+"""A FITS table with units and descriptions (FITS Standard 4.0, §7.3).
 
-import io
+It is written without astropy, which takes longer to import than a prediction or a small fit takes.
+"""
+
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -8,10 +10,17 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from astropy.io import fits
 
 from starloom.schema import Array
-from starloom.tables.description import ABOUT, PRINTABLE, Description, in_pieces, text_widths
+from starloom.tables.description import (
+    ABOUT,
+    PRINTABLE,
+    Description,
+    in_pieces,
+    is_text,
+    text_widths,
+)
+from starloom.tables.fits_cards import BLOCK, Card, header_of
 
 _KEYWORDS = {
     "starloom_version": ("VERSION", "Version of starloom"),
@@ -21,7 +30,8 @@ _KEYWORDS = {
     "commit": ("COMMIT", "Git commit"),
 }
 _COMMENT_WIDTH = 70
-_BLOCK = 2880
+_FORMS = {"u1": "B", "i2": "I", "u2": "I", "i4": "J", "u4": "J", "i8": "K", "u8": "K"}
+_FORMS |= {"f4": "E", "f8": "D"}
 
 
 def write_fits(
@@ -48,47 +58,68 @@ def write_fits(
     """
     about = Description.of(name, {key: described.get(key, {}) for key in columns}, attrs)
     widths = text_widths(columns, _as_ascii)
-    primary = fits.PrimaryHDU()
-    primary.header[ABOUT] = about.json()
+    types = {
+        key: np.dtype(f"S{widths[key]}") if key in widths else values.dtype
+        for key, values in columns.items()
+    }
+    row = np.dtype([(key, _stored(types[key]), v.shape[1:]) for key, v in columns.items()])
+    primary: list[Card] = [("SIMPLE", True), ("BITPIX", 8), ("NAXIS", 0), ("EXTEND", True)]
+    table: list[Card] = [("XTENSION", "BINTABLE"), ("BITPIX", 8), ("NAXIS", 2)]
+    table += [("NAXIS1", row.itemsize), ("NAXIS2", max(map(len, columns.values())))]
+    table += [("PCOUNT", 0), ("GCOUNT", 1), ("TFIELDS", len(columns))]
+    for number, (key, values) in enumerate(columns.items(), 1):
+        cards = _column_cards(key, types[key], values.shape[1:], about.standard_unit(key)[0])
+        table += [(f"{keyword}{number}", value) for keyword, value in cards.items()]
     with path.open("xb") as file:
-        file.write(primary.header.tostring().encode())
-        for index, piece in enumerate(in_pieces(columns)):
-            header, rows = _encoded(piece, widths, about)
-            if not index:
-                header["NAXIS2"] = max(map(len, columns.values()))
-                header.extend(_cards(columns, about), end=True)
-                file.write(header.tostring().encode())
-            file.write(rows)
-        file.write(bytes(-file.tell() % _BLOCK))
+        file.write(header_of([*primary, (ABOUT.upper(), about.json())]))
+        file.write(header_of([*table, ("EXTNAME", name.upper()), *_cards(columns, about)]))
+        for piece in in_pieces(columns):
+            rows = np.empty(max(map(len, piece.values())), row)
+            for key, values in piece.items():
+                rows[key] = _encoded(values)
+            file.write(rows.view(np.uint8).data)
+        file.write(bytes(-file.tell() % BLOCK))
 
 
 def _as_ascii(text: str) -> str:
     return quote(text, PRINTABLE)
 
 
-def _encoded(
-    piece: Mapping[str, Array], widths: Mapping[str, int], about: Description
-) -> tuple[fits.Header, memoryview]:
-    """The header and the rows that astropy writes for a piece of the table."""
-    cells = dict(piece)
-    for key, width in widths.items():
-        texts = piece[key].tolist()
+def _stored(dtype: np.dtype) -> np.dtype:
+    """A column's type in the file. FITS has no signed bytes, and its booleans are letters."""
+    wider = {"b1": "u1", "i1": "i2", "f2": "f4"}
+    return np.dtype(wider.get(dtype.str[1:], dtype)).newbyteorder(">")
+
+
+def _zero(dtype: np.dtype) -> int:
+    """FITS's integers of more than a byte are signed, so unsigned ones are stored less this."""
+    return 2 ** (8 * dtype.itemsize - 1) if dtype.kind == "u" and dtype.itemsize > 1 else 0
+
+
+def _column_cards(
+    name: str, dtype: np.dtype, cell: tuple[int, ...], unit: str | None
+) -> dict[str, str | int]:
+    stored = _stored(dtype)
+    if dtype.kind == "S":
+        form = f"{dtype.itemsize}A"
+    else:
+        form = "".join(map(str, cell)) + ("L" if dtype.kind == "b" else _FORMS[stored.str[1:]])
+    cards = {"TTYPE": _as_ascii(name), "TFORM": form, "TUNIT": unit, "TZERO": _zero(dtype)}
+    return {keyword: value for keyword, value in cards.items() if value}  # type: ignore[misc]
+
+
+def _encoded(values: Array) -> Array:
+    if is_text(values):
+        texts = values.tolist()
         plain = {text: _as_ascii(text) for text in set(texts)}
-        cells[key] = np.array([plain[text] for text in texts], f"S{width}")
-    types = [(key, values.dtype, values.shape[1:]) for key, values in cells.items()]
-    hdu = fits.BinTableHDU()  # Given its data here, it would import astropy.table.
-    hdu.data = fits.FITS_rec.from_columns(np.rec.fromarrays(list(cells.values()), types))
-    hdu.name = about.dimension
-    for key in cells:
-        hdu.columns[key].unit = about.standard_unit(key)[0]
-    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(content := io.BytesIO())
-    size = hdu.header["NAXIS1"] * hdu.header["NAXIS2"]
-    end = len(content.getbuffer()) - (-size % _BLOCK)
-    return hdu.header, content.getbuffer()[end - size : end]
+        return np.array([plain[text] for text in texts], "S")
+    if values.dtype.kind == "b":
+        return np.where(values, ord("T"), ord("F"))
+    return values ^ zero if (zero := _zero(values.dtype)) else values
 
 
-def _cards(names: Iterable[str], about: Description) -> list[tuple[str, ...]]:
-    cards: list[tuple[str, ...]] = [("CREATOR", "starloom")]
+def _cards(names: Iterable[str], about: Description) -> list[Card]:
+    cards: list[Card] = [("CREATOR", "starloom")]
     for key, (keyword, meaning) in _KEYWORDS.items():
         if key in about.attrs:
             value = quote(str(about.attrs[key]), PRINTABLE)

@@ -16,7 +16,8 @@ from starloom.project import Project
 from starloom.schema import LABELS, Array
 from starloom.schema.catalogue import VALID_WITH, VALIDITY
 from starloom.store.frames import frame_of
-from starloom.store.verified import open_store, read_attributes
+from starloom.store.manifest import read_attributes
+from starloom.store.verified import open_store
 from starloom.tables.matching import MATCHED_BY
 from starloom.validation.check import spread
 from starloom.validation.references import read_references

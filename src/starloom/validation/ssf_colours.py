@@ -20,7 +20,7 @@ from starloom.ssf.domain import LABELS_OF
 from starloom.ssf.selection import best_visits, describe, labels_of, with_labels
 from starloom.ssf.submodel import SubModel, banded, read_submodel
 from starloom.statistics import scatter
-from starloom.store.verified import read_arrays
+from starloom.store.arrays import read_arrays
 from starloom.tables.files import naming
 from starloom.tables.matching import MATCHED_BY, survey_stars
 from starloom.validation.check import Metrics

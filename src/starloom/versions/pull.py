@@ -7,7 +7,8 @@ import xarray as xr
 from starloom.errors import StarloomError
 from starloom.schema.catalogue import CATALOGUE
 from starloom.schema.stars import STARS
-from starloom.store.verified import open_store, read_attributes
+from starloom.store.manifest import read_attributes
+from starloom.store.verified import open_store
 from starloom.versions.repository import Version, open_version
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dvc.api import DVCFileSystem
 
 from starloom.errors import StarloomError
-from starloom.store.verified import verify_store
+from starloom.store.manifest import verify_store
 from starloom.versions.dvc import S3_ADVICE
 
 if TYPE_CHECKING:

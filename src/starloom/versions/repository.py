@@ -11,7 +11,7 @@ import yaml
 
 from starloom.errors import StarloomError
 from starloom.store.cache import cache_folder
-from starloom.store.verified import verify_store
+from starloom.store.manifest import verify_store
 from starloom.versions.git import GitError, git, mirror, succeeds
 from starloom.versions.lock import Lock, parse_lock
 from starloom.versions.tags import releases_at

@@ -1,0 +1,81 @@
+"""A store's list of its own files and their checksums, which its root attributes hold.
+
+Zarr reads a missing chunk as NaN and DVC delivers an altered one without complaint, so every file
+is checked against this list as it is read.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from starloom.errors import StarloomError
+from starloom.store.folders import sha256
+
+FORMAT_VERSION = 2
+"""2 records the lattice, and gives spectra segments, priors and more facts."""
+ROOT = "zarr.json"
+FILES = "file_sha256"
+SEAL = "store_sha256"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Path
+    files: dict[str, str]
+    """The SHA-256 of each file but the root's, by its path inside the store."""
+    attrs: dict[str, Any]
+    """The store's attributes. Their ``store_sha256`` identifies its whole content."""
+
+    @classmethod
+    def read(cls, path: Path, kind: str | None = None) -> "Manifest":
+        """That of a store which has all its files, and holds this kind of product, if any."""
+        if not path.exists():
+            raise StarloomError(
+                f"{path} does not exist. Build it with `dvc repro`, or `dvc pull` it."
+            )
+        try:
+            attrs = dict(json.loads((path / ROOT).read_bytes())["attributes"])
+            version, seal = int(attrs["format_version"]), attrs.pop(SEAL)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StarloomError(
+                f"{path / ROOT} is missing or damaged, or not from starloom ({error!r})"
+            ) from error
+        if version > FORMAT_VERSION:
+            raise StarloomError(
+                f"{path} has format version {version}, and this starloom reads up to "
+                f"{FORMAT_VERSION}. Upgrade starloom."
+            )
+        if seal != seal_of(attrs):
+            raise StarloomError(f"{path / ROOT} is damaged: its checksum does not match")
+        if kind not in (None, attrs["product"]):
+            raise StarloomError(f"{path} holds a {attrs['product']} product, not a {kind} product")
+        files = json.loads(attrs.pop(FILES))
+        for name in files:
+            if not (path / name).is_file():
+                raise StarloomError(f"{path / name} is missing, so the store is incomplete")
+        return cls(path, files, attrs | {SEAL: seal})
+
+    def check(self, name: str, checksum: str) -> None:
+        """Refuse a file whose content has another SHA-256 than the listed one."""
+        if checksum != self.files[name]:
+            raise StarloomError(f"{self.folder / name} is damaged: its checksum does not match")
+
+
+def seal_of(attrs: Mapping[str, Any]) -> str:
+    """The checksum of a store's root attributes, the list of its files among them."""
+    return hashlib.sha256(json.dumps(attrs, sort_keys=True).encode()).hexdigest()
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    """The verified attributes of a store, of whatever kind."""
+    return Manifest.read(path).attrs
+
+
+def verify_store(path: Path) -> None:
+    """Check every file of a store, of whatever kind."""
+    manifest = Manifest.read(path)
+    for name in manifest.files:
+        manifest.check(name, sha256(path / name))
