@@ -3,10 +3,13 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: all test test-slow docs benchmark constraints format-example
 
+# pip compiles the package when it installs it, but not when the install is editable.
 all: .venv/.installed
+	.venv/bin/python -m compileall -q src
 	.venv/bin/dvc repro
 
 test: .venv/.installed
+	.venv/bin/python -m compileall -q src
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

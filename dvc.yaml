@@ -31,6 +31,7 @@ stages:
     - ${code}/tables/delimited.py
     - ${code}/tables/files.py
     - ${code}/tables/fits.py
+    - ${code}/tables/fits_cards.py
     - ${code}/tables/headings.py
     - ${code}/tables/labels.py
     - ${code}/tables/reader.py
@@ -116,12 +117,16 @@ stages:
     - ${code}/spectral/resample.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/checked.py
+    - ${code}/store/folders.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     - ${code}/tables/__init__.py
     - ${code}/tables/delimited.py
     - ${code}/tables/files.py
     - ${code}/tables/fits.py
+    - ${code}/tables/fits_cards.py
     - ${code}/tables/headings.py
     - ${code}/tables/labels.py
     - ${code}/tables/matching.py
@@ -186,12 +191,16 @@ stages:
     - ${code}/spectral/resample.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/checked.py
+    - ${code}/store/folders.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     - ${code}/tables/__init__.py
     - ${code}/tables/delimited.py
     - ${code}/tables/files.py
     - ${code}/tables/fits.py
+    - ${code}/tables/fits_cards.py
     - ${code}/tables/headings.py
     - ${code}/tables/labels.py
     - ${code}/tables/matching.py
@@ -229,9 +238,9 @@ stages:
       - ${code}/execution/spectra_store.py
       - ${code}/execution/threads.py
       - ${code}/execution/workers.py
+      - ${code}/nesting.py
       - ${code}/params/lattice.py
       - ${code}/params/libraries.py
-      - ${code}/params/nesting.py
       - ${code}/params/section.py
       - ${code}/params/spectra.py
       - ${code}/pipeline/__init__.py
@@ -273,8 +282,10 @@ stages:
       - ${code}/statistics.py
       - ${code}/store/__init__.py
       - ${code}/store/atomic.py
+      - ${code}/store/checked.py
       - ${code}/store/draft.py
       - ${code}/store/folders.py
+      - ${code}/store/manifest.py
       - ${code}/store/migration.py
       - ${code}/store/rows.py
       - ${code}/store/sources.py
@@ -283,6 +294,7 @@ stages:
       - ${code}/tables/delimited.py
       - ${code}/tables/files.py
       - ${code}/tables/fits.py
+      - ${code}/tables/fits_cards.py
       - ${code}/tables/headings.py
       - ${code}/tables/labels.py
       - ${code}/tables/matching.py
@@ -326,8 +338,11 @@ stages:
     - ${code}/spectral/lsf.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/arrays.py
     - ${code}/store/cache.py
+    - ${code}/store/checked.py
     - ${code}/store/folders.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/sources.py
     - ${code}/store/verified.py
@@ -382,10 +397,13 @@ stages:
     - ${code}/spectral/lsf.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/arrays.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/checked.py
     - ${code}/store/draft.py
     - ${code}/store/folders.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/rows.py
     - ${code}/store/sources.py
@@ -453,10 +471,13 @@ stages:
     - ${code}/spectral/resample.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/arrays.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/checked.py
     - ${code}/store/draft.py
     - ${code}/store/folders.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/rows.py
     - ${code}/store/sources.py
@@ -466,6 +487,7 @@ stages:
     - ${code}/tables/description.py
     - ${code}/tables/export.py
     - ${code}/tables/files.py
+    - ${code}/tables/fits_cards.py
     - ${code}/tables/fits_writer.py
     - ${code}/tables/votable.py
     params:
@@ -550,9 +572,12 @@ stages:
       - ${code}/ssf/whole_training.py
       - ${code}/statistics.py
       - ${code}/store/__init__.py
+      - ${code}/store/arrays.py
       - ${code}/store/cache.py
+      - ${code}/store/checked.py
       - ${code}/store/folders.py
       - ${code}/store/frames.py
+      - ${code}/store/manifest.py
       - ${code}/store/migration.py
       - ${code}/store/sources.py
       - ${code}/store/verified.py
@@ -627,9 +652,12 @@ stages:
     - ${code}/ssf/submodel.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/arrays.py
     - ${code}/store/cache.py
+    - ${code}/store/checked.py
     - ${code}/store/folders.py
     - ${code}/store/frames.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     - ${code}/store/wheels.py
@@ -637,6 +665,7 @@ stages:
     - ${code}/tables/delimited.py
     - ${code}/tables/files.py
     - ${code}/tables/fits.py
+    - ${code}/tables/fits_cards.py
     - ${code}/tables/headings.py
     - ${code}/tables/labels.py
     - ${code}/tables/matching.py
@@ -740,10 +769,13 @@ stages:
     - ${code}/ssf/domain.py
     - ${code}/statistics.py
     - ${code}/store/__init__.py
+    - ${code}/store/arrays.py
     - ${code}/store/atomic.py
     - ${code}/store/cache.py
+    - ${code}/store/checked.py
     - ${code}/store/folders.py
     - ${code}/store/frames.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/rows.py
     - ${code}/store/sources.py
@@ -774,7 +806,7 @@ stages:
     - data/products/ssf/B.zarr
     - data/products/ssf/all.zarr
     - ${code}/errors.py
-    - ${code}/params/nesting.py
+    - ${code}/nesting.py
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/summary.py
     - ${code}/project.py
@@ -788,7 +820,10 @@ stages:
     - ${code}/ssf/__init__.py
     - ${code}/ssf/domain.py
     - ${code}/store/__init__.py
+    - ${code}/store/checked.py
+    - ${code}/store/folders.py
     - ${code}/store/frames.py
+    - ${code}/store/manifest.py
     - ${code}/store/migration.py
     - ${code}/store/verified.py
     outs:

@@ -6,6 +6,8 @@ It needs the products of `make`, and the public sample files.
 """
 
 import argparse
+import compileall
+import shutil
 import sys
 import tempfile
 from functools import partial
@@ -32,9 +34,14 @@ RUNS = 5
 def print_waiting(project, samples, scratch, beside):
     """The first fit, later ones and a prediction, by turns with any other installation.
 
-    Each installation starts from an empty cache, and is run in its own built project.
+    Each is run in its own built project, and starts as pip leaves it: with an empty cache, and
+    with a copy of its code that is compiled to bytecode.
     """
-    installations = [(BIN / "starloom", project.root), *([beside] if beside else [])]
+    installations = [(BIN / "starloom", ROOT), *([beside] if beside else [])]
+    for number, (_, folder) in enumerate(installations):
+        code = scratch / f"code-{number}"
+        shutil.copytree(folder / "src", code, ignore=shutil.ignore_patterns("__pycache__"))
+        compileall.compile_dir(code, quiet=1)
     file = min((samples / "lamost").glob("*.fits"))
     fit = "fit", file, "--overwrite", "-o", scratch / "one.fits"
     sun = "--teff=5777", "--logg=4.44", "--feh=0", "--overwrite", "-o", scratch / "sun.fits"
@@ -48,8 +55,8 @@ def print_waiting(project, samples, scratch, beside):
 
     def run(number, words):
         program, folder = installations[number]
-        cache = scratch / f"cache-{number}"
-        shell(folder, program, *words, XDG_CACHE_HOME=str(cache), NUMBA_CACHE_DIR=str(cache))
+        cache, code = (f"{scratch}/{name}-{number}" for name in ("cache", "code"))
+        shell(folder, program, *words, XDG_CACHE_HOME=cache, PYTHONPATH=code)
 
     other = " The other's | Ratio |" * bool(beside)
     print(f"| From a new process | Seconds |{other}\n|---|--:|" + "--:|--:|" * bool(beside))

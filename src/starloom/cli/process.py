@@ -20,7 +20,8 @@ _is_own = False
 def run(command: Callable[[], object]) -> None:
     """Run the command as the only job of this process, which then ends."""
     global _is_own
-    _is_own, status = True, None
+    _is_own = True
+    status: str | int | None = None
 
     def leave() -> None:
         """Python would free every object, one by one."""

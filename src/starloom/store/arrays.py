@@ -80,4 +80,5 @@ class _Stored:
 
     def _part(self, index: tuple[int, ...]) -> Array:
         steps = zip(index, self._chunk, strict=True)
-        return self._values[(*(slice(i * step, (i + 1) * step) for i, step in steps), ...)]
+        cuts: list[Any] = [slice(i * step, (i + 1) * step) for i, step in steps]
+        return self._values[*cuts, ...]

@@ -105,7 +105,7 @@ def _column_cards(
     else:
         form = "".join(map(str, cell)) + ("L" if dtype.kind == "b" else _FORMS[stored.str[1:]])
     cards = {"TTYPE": _as_ascii(name), "TFORM": form, "TUNIT": unit, "TZERO": _zero(dtype)}
-    return {keyword: value for keyword, value in cards.items() if value}  # type: ignore[misc]
+    return {keyword: value for keyword, value in cards.items() if value}
 
 
 def _encoded(values: Array) -> Array:
