@@ -91,8 +91,8 @@ def test_the_papers_cool_artifact(basis):
 
 
 def test_a_noisy_a_star_across_the_balmer_peak_is_flagged_or_has_errors_to_match(basis):
-    spectra = observe(basis, [[7900, 4, -1.8, 0]] * 20, snr=4, flux_calibration="relative")
+    spectra = observe(basis, [[7900, 4, -1.8, 0]] * 100, snr=4, flux_calibration="relative")
     spectra["ivar"] *= WAVELENGTH > 4200
     found = starloom.fit(spectra, method="paper", mcmc=False)
-    assert has_flag(found["flags"], "two_minima").sum() > 10
+    assert has_flag(found["flags"], "two_minima").sum() > 50
     assert not (found["valid"] & (abs(found["teff"] - 7900) > 3 * found["teff_err"])).any()

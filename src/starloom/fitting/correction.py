@@ -105,25 +105,30 @@ class Correction:
         thetas, theta = self.variance_theta.tolist(), THETA / exp(ln_teff)
         low = min(max(bisect(thetas, theta) - 1, 0), len(thetas) - 2)
         fraction = min(max((theta - thetas[low]) / (thetas[low + 1] - thetas[low]), 0), 1)
-        below, above = self._finite_variance[low], self._finite_variance[low + 1]
-        return below + fraction * (above - below)
+        variance, rise = self._finite_variance
+        return variance[low] + fraction * rise[low]
 
     def offsets(self, labels: Array) -> Array:
         """What to add to fitted ln Teff, log g and [Fe/H]."""
-        return matern52_at(self.distances(labels, self.map_centres)) @ self.map_weights
+        return matern52_at(self.distances(features(labels), self.map_centres)) @ self.map_weights
 
     def continuum_at(self, labels: Array, pixels: Array) -> Array:
         """The smooth factor that gives the model the continuum of real stars, at these pixels."""
-        knots = matern52_at(self.distances(labels, self.continuum_centres)) @ self.continuum_weights
+        knots = (
+            matern52_at(self.distances(features(labels), self.continuum_centres))
+            @ self.continuum_weights
+        )
         return np.exp(np.interp(pixels, self.continuum_pixels, knots), dtype=np.float32)
 
-    def distances(self, labels: Array, others: Array) -> Array:
-        """Squared, from these labels to each of the features ``others``, in the map's scales."""
-        return squared_distances(others, features(labels), self.map_scales)
+    def distances(self, point: Array, others: Array) -> Array:
+        """Squared, from one star's ``features`` to each of the ``others``, in the map's scales."""
+        return squared_distances(others, point, self.map_scales)
 
     @cached_property
-    def _finite_variance(self) -> Array:
-        return np.where(self.masked, np.float32(1), self.variance)
+    def _finite_variance(self) -> tuple[Array, Array]:
+        """And its rise from each 5040 / Teff to the next."""
+        variance = np.where(self.masked, np.float32(1), self.variance)
+        return variance, np.diff(variance, axis=0)
 
 
 def blank(basis: Basis, settings: CorrectionSettings, model_error: float = 0.1) -> Correction:

@@ -7,17 +7,18 @@ similar calibrators, and the spectrum's own.
 """
 
 from dataclasses import dataclass
+from operator import add
 
 import numpy as np
 
-from starloom.fitting.correction import Correction
+from starloom.fitting.correction import Correction, features
 from starloom.fitting.descent import Solution
-from starloom.fitting.kernels.algebra import combine, gram, inverse_curvature
+from starloom.fitting.kernels.algebra import combine, gram, inverse_curvature, positive_part
 from starloom.fitting.kernels.neighbours import moves, nearest, robust_covariance
 from starloom.fitting.kernels.pixels import running_sums
 from starloom.fitting.lines import Lines
 from starloom.fitting.parameters import MAPPED, PARAMETERS, SHIFTS, STELLAR, places
-from starloom.fitting.terms import Chi2, Term, squared
+from starloom.fitting.terms import Chi2
 from starloom.grid.interpolation import to_labels
 from starloom.schema import Array
 
@@ -42,32 +43,23 @@ class Linearisation:
     """To the minimum of χ², were there no bounds."""
     unmeasured: Array
     """The covariance that the spectrum leaves to the method's prior and the bounds."""
-    one_sigma: float
 
     @classmethod
-    def of(
-        cls, lines: Lines, priors: list[Term], at: Solution, span: Array, exposure: int
-    ) -> "Linearisation":
-        state, own, size = at.state, places(exposure), len(at.state)
-        residuals = lines.residuals(state, at.model)
-        data = Chi2(squared(residuals, lines.exposures, size))
-        others = (squared(term.residuals(state, at.model), term.exposures, size) for term in priors)
-        total, one_sigma = Chi2(sum(others, data.matrix)), lines.one_sigma(residuals[0])
-        inverse = inverse_curvature(total.normal_matrix, one_sigma, span)[own] / one_sigma
-        parts = [
-            combine(
-                inverse.take(places(k), axis=1),
-                np.ascontiguousarray(residuals[:, columns]),
-                _SLOPES,
-            )
-            for k, columns in enumerate(lines.exposures)
-        ]
-        gain = np.concatenate(parts, axis=1)
-        unmeasured = (
-            inverse.take(own, axis=1) - inverse @ data.normal_matrix @ inverse.T
-        ) * one_sigma
-        step = -inverse @ total.half_gradient
-        return cls(lines, state, residuals, gain, step, unmeasured, one_sigma)
+    def of(cls, lines: Lines, at: Solution, span: Array, exposure: int) -> "Linearisation":
+        """``lines`` are the first term of the solution, and the others are priors."""
+        own, (_, residuals, data) = places(exposure), at.parts[0]
+        one_sigma = lines.one_sigma(residuals[0])
+        covariance = inverse_curvature(at.chi2.normal_matrix, one_sigma, span)
+        if len(lines.exposures) == 1:
+            inverse = covariance / one_sigma
+            gain = combine(inverse, residuals, _SLOPES)
+        else:
+            inverse, gain = covariance[own] / one_sigma, np.empty_like(residuals[1:])
+            for other, columns in enumerate(lines.exposures):
+                gain[:, columns] = inverse[:, places(other)] @ residuals[1:, columns]
+            covariance = covariance[np.ix_(own, own)]
+        unmeasured = covariance - one_sigma * inverse @ Chi2(data).normal_matrix @ inverse.T
+        return cls(lines, at.state, residuals, gain, -inverse @ at.chi2.half_gradient, unmeasured)
 
     def noise(self) -> Array:
         """The covariance that the stated noise causes."""
@@ -85,30 +77,30 @@ class Linearisation:
         """
         observation = self.lines.observation
         left = self.residuals[0] + combine(self.step[None], self.residuals, _SLOPES)[0]
-        windows = observation.windows_of(_BLOCK_KMS) // 2 * 2
-        blocks = running_sums(self.gain, left, observation.edges, windows)
+        windows = observation.windows_of(_BLOCK_KMS)
+        blocks, width = (
+            running_sums(self.gain, left, observation.edges, windows),
+            int(windows[0]) // 2 * 2,
+        )
         # Visits of one star repeat its faults, while their blocks are summed as independent.
-        excess = (_products(blocks) / (windows[0] + 1) - noise) * len(observation.exposures)
+        visits = len(observation.exposures)
         # The fit takes up one block's worth of faults for each main label, and so hides them.
-        excess /= max(1 - MAPPED.stop * windows[0] / self.lines.count, 0.25)
-        scale = np.sqrt(noise.diagonal()) + 1e-12
-        variances, axes = np.linalg.eigh(excess / scale / scale[:, None])
-        axes = axes * scale[:, None] * np.sqrt(np.maximum(variances, 0))
-        return np.asarray(axes @ axes.T)
+        seen = max(1 - MAPPED.stop * width / self.lines.count, 0.25)
+        return positive_part((_products(blocks) / (width + 1) - noise) * (visits / seen), noise)
 
 
 def model_faults(gain: Array, lines: Lines, state: Array, correction: Correction) -> Array:
     """How far the residuals of the nearest calibrators would move estimates with this ``gain``."""
-    observation, labels = lines.observation, to_labels(state[STELLAR])
-    by_ln_flux, firsts = lines.by_ln_flux(gain), np.array(observation.first_pixels(state[SHIFTS]))
-    first, last = min(firsts), max(firsts + observation.lengths)
+    observation, point = lines.observation, features(to_labels(state[STELLAR]))
+    by_ln_flux, firsts = lines.by_ln_flux(gain), observation.first_pixels(state[SHIFTS])
+    first, last = min(firsts), max(map(add, firsts, observation.lengths.tolist()))
     covariance = np.zeros((len(gain), len(gain)))
     for stars in correction.residuals:
         if first < stars.span[1] and stars.span[0] < last:
-            near = _nearest(correction.distances(labels, stars.features))
+            near = _nearest(correction.distances(point, stars.features))
             residuals = stars.steps, stars.unit, near, stars.span
             covariance += robust_covariance(
-                moves(by_ln_flux, observation.edges, firsts, *residuals)
+                moves(by_ln_flux, observation.edges, np.array(firsts), *residuals)
             )[0]
     return covariance
 
@@ -120,12 +112,12 @@ def label_faults(correction: Correction, labels: Array, known_errors: Array) -> 
     own errors; at most three quarters of a variance is taken off. Also returns the distance to the
     fifth-nearest of them, in the label map's scales.
     """
-    distances = correction.distances(labels, correction.map_centres)
+    distances = correction.distances(features(labels), correction.map_centres)
     distances[np.isnan(correction.map_residuals[:, 0])] = np.inf
     near = _nearest(distances)
     if len(near) < 10:
         return np.zeros((MAPPED.stop, MAPPED.stop)), np.inf
-    covariance, scatter = robust_covariance(correction.map_residuals[near])
+    covariance, scatter = robust_covariance(correction.map_residuals.take(near, axis=0))
     variances = np.maximum(scatter**2 - known_errors**2, scatter**2 / 4)
     ratio = np.sqrt(variances / (covariance.diagonal() + 1e-30))
     return covariance * ratio * ratio[:, None], float(distances[near[4]] ** 0.5)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from starloom.fitting.kernels.step import propose, with_secant
 from starloom.fitting.parameters import LN_TEFF, LOGG, longest_steps
-from starloom.fitting.terms import Chi2, Term, chi2_of
+from starloom.fitting.terms import Chi2, Part, Term, part_of
 from starloom.schema import Array
 
 ROUGH, FINE = 1e-3, 1.5e-5
@@ -21,12 +22,13 @@ _RIVAL_PRECISION = 0.1
 """Of a rival's χ² above the least."""
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(NamedTuple):
     state: Array
     model: Array
     """Linearised."""
     chi2: Chi2
+    parts: list[Part]
+    """What each term adds to it."""
 
     def differs_from(self, state: Array) -> bool:
         """Whether the two are different kinds of star: 4% apart in Teff, or 0.7 in log g."""
@@ -50,14 +52,19 @@ class Problem:
         return np.asarray(self.bounds[1] - self.bounds[0])
 
     def at(self, start: Array | Solution) -> Solution:
-        """χ² at a state. A solution of another problem with the same model saves making it."""
+        """χ² at a state. A solution of another problem saves making its model and terms again."""
         if isinstance(start, Solution):
-            return self.given(start.state, start.model)
+            return self.given(start.state, start.model, start.parts)
         return self.given(start, self.model(start))
 
-    def given(self, state: Array, model: Array) -> Solution:
-        """χ² at a state whose linearised model is at hand."""
-        return Solution(state, model, chi2_of(self.terms, state, model))
+    def given(self, state: Array, model: Array, known: Sequence[Part] = ()) -> Solution:
+        """χ² at a state whose linearised model is at hand, and perhaps some of its parts."""
+        made = {id(part.term): part for part in known}
+        parts = [made.get(id(term)) or part_of(term, state, model) for term in self.terms]
+        matrix = parts[0].matrix
+        for part in parts[1:]:
+            matrix = matrix + part.matrix
+        return Solution(state, model, Chi2(matrix), parts)
 
     def gain(self, solution: Solution) -> float:
         """The fall in χ² that a Gauss–Newton step from here promises."""

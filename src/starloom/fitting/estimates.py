@@ -60,9 +60,7 @@ def estimate(
     """A row for each of the spectra that were fitted together."""
     model, settings = outcome.model, weights.settings
     screened = _screened_at(outcome.best, model, weights)
-    observation, correction = screened.lines.observation, model.grid.correction
-    if correction is not None:
-        observation = observation.without(observation.from_lattice(correction.masked))
+    observation = screened.lines.observation
     continuum = Continuum(observation, model.grid.basis.extinction, settings.continuum)
 
     rows = []

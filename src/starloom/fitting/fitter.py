@@ -44,6 +44,7 @@ class Fitter:
     corrections: Corrections | None
     settings: Fit
     _grids: dict[int, Grid] = field(default_factory=dict, init=False, repr=False)
+    _searches: dict[Grid, Search] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fitter, (self.basis, self.corrections, self.settings)
@@ -84,9 +85,9 @@ class Fitter:
 
     def model_of(self, spectra: Sequence[Spectrum], rotating: bool = False) -> Model:
         """The model of these visits of one star."""
-        observation = prepare(spectra, self.basis, self.settings)
+        grid = self.grid_for(spectra[0].star)
         return Model(
-            self.grid_for(spectra[0].star), observation, self.settings.max_velocity, rotating
+            grid, prepare(spectra, grid, self.settings), self.settings.max_velocity, rotating
         )
 
     def weights_of(self, model: Model) -> CorrectedWeights | PaperWeights:
@@ -98,11 +99,13 @@ class Fitter:
     def solve(self, spectra: Sequence[Spectrum]) -> tuple[Outcome, Chain | None]:
         """The minima of χ² for these visits of one star, and the paper's chain if it is run."""
         model = self.model_of(spectra)
-        weights = self.weights_of(model)
+        if model.grid not in self._searches:
+            self._searches[model.grid] = Search(model.grid)
+        search, weights = self._searches[model.grid], self.weights_of(model)
         if isinstance(weights, CorrectedWeights):
-            outcome = fit_corrected(model, self._search, weights)
+            outcome = fit_corrected(model, search, weights)
         else:
-            outcome = fit_paper(model, self._search, weights)
+            outcome = fit_paper(model, search, weights)
         if not np.isfinite(outcome.best.chi2.matrix).all():
             raise FloatingPointError("χ² is not finite")
         if isinstance(weights, CorrectedWeights) or not self.settings.mcmc:
@@ -119,10 +122,6 @@ class Fitter:
     @cached_property
     def _zones(self) -> Zones:
         return Zones(self.basis)
-
-    @cached_property
-    def _search(self) -> Search:
-        return Search(self.basis, every_model=self.corrections is None)
 
     @cached_property
     def _templates(self) -> Templates:

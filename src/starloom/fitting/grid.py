@@ -45,6 +45,12 @@ class Grid:
         parts = (zone.spline, zone.band), *self._corrections
         return [(combine(factors, spline, nodes), band) for spline, band in parts]
 
+    def corrections_at(self, points: Array) -> Array:
+        """(point, component): the coefficients of the correction's vectors."""
+        assert self.correction is not None
+        table = self.correction.spline.reshape(-1, len(self.correction.vectors))
+        return self.zones.interpolate(table.astype(np.float32, order="C", copy=False), points)
+
     @cached_property
     def metric(self) -> Array:
         """How much each mix of the whole basis changes the lines, and a little the continuum."""

@@ -15,7 +15,7 @@ from starloom.fitting.parameters import (
     LOGG,
     PARAMETERS,
 )
-from starloom.fitting.terms import Term
+from starloom.fitting.terms import Term, single_residual
 from starloom.params.fit import Fit
 from starloom.schema import Array
 
@@ -45,11 +45,11 @@ class AlphaPrior:
     exposures = (slice(0, 1),)
 
     def residuals(self, state: Array, model: Array) -> Array:
-        linearised = np.zeros((1 + len(PARAMETERS), 1), np.float32)
-        offset, jacobian = linearised[0], linearised[1:]
-        offset[:] = state[ALPHA] - usual_alpha(state[FEH], self.halo_alpha)
-        jacobian[ALPHA], jacobian[FEH] = 1, self.halo_alpha * (-1 < state[FEH] < 0)
-        return linearised * np.float32(self.sqrt_weight)
+        feh, scale = float(state[FEH]), self.sqrt_weight
+        offset = state[ALPHA] - usual_alpha(feh, self.halo_alpha)
+        return single_residual(
+            scale * offset, {ALPHA: scale, FEH: scale * self.halo_alpha * (-1 < feh < 0)}
+        )
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,9 @@ class GravityPrior:
     exposures = (slice(0, 1),)
 
     def residuals(self, state: Array, model: Array) -> Array:
-        linearised = np.zeros((1 + len(PARAMETERS), 1), np.float32)
-        offset, jacobian = linearised[0], linearised[1:]
-        if state[LN_TEFF] < np.log(6500) and state[LOGG] > 5:
-            offset[:], jacobian[LOGG] = state[LOGG] - 5, 1
-        return linearised * np.float32(self.scale / 0.1)
+        too_dense = state[LOGG] > 5 and state[LN_TEFF] < np.log(6500)
+        scale = self.scale / 0.1 if too_dense else 0.0
+        return single_residual(scale * (state[LOGG] - 5), {LOGG: scale})
 
 
 class BroadeningPrior:

@@ -1,10 +1,9 @@
 """The lines' term of χ² (Lazarz et al. 2022, §2.6)."""
 
-from functools import cached_property
-
 import numpy as np
 
-from starloom.fitting.kernels.pixels import line_residuals, ratio, running_mean, running_sums
+from starloom.fitting.kernels.pixels import ratio, running_mean, running_sums
+from starloom.fitting.kernels.residuals import cross_difference, line_residuals, misfit, normalised
 from starloom.fitting.observation import FEWEST_PIXELS, Observation, Unfittable
 from starloom.schema import Array
 
@@ -30,38 +29,29 @@ class Lines:
         model_variance: Array,
     ) -> None:
         self.tilt, self.model_variance = tilt, model_variance
-        flux = observation.flux / tilt
         self.observation, self.smoothing, self.windows = observation, smoothing, windows
         self.exposures = [exposure.columns for exposure in observation.exposures]
-        counts = [int(np.count_nonzero(weight[columns])) for columns in self.exposures]
-        if min(counts) < FEWEST_PIXELS:
+        flux = observation.flux / tilt
+        self._level, self.smoothing_sum = running_mean(flux, smoothing, observation.edges, windows)
+        self.data, self.sqrt_weight, self.used, self.noise_variance, self.count = normalised(
+            flux, self._level, weight, observation.normalised_ivar
+        )
+        fewest = min([np.count_nonzero(self.used[columns]) for columns in self.exposures])
+        if fewest < FEWEST_PIXELS:
             raise Unfittable(
                 "too_short",
-                f"{min(counts)} pixels are left once outliers, tellurics and emission are masked",
+                f"{fewest} pixels are left once outliers, tellurics and emission are masked",
             )
-        self.count = sum(counts)
-        self._level, self.smoothing_sum = running_mean(flux, smoothing, observation.edges, windows)
-        self.sqrt_weight = np.sqrt(weight * (self._level > 0) / np.float32(self.count - 1))
-        self.data = ratio(flux, self._level, 1.0)
 
     def residuals(self, state: Array, model: Array) -> Array:
         sums = running_sums(model, self.smoothing, self.observation.edges, self.windows)
         return line_residuals(model, sums, self.smoothing_sum, self.data, self.sqrt_weight)
 
-    @cached_property
-    def used(self) -> Array:
-        return self.sqrt_weight > 0
-
     def unweighted(self, residuals: Array) -> Array:
         """Residuals in units of the continuum; 0 at masked pixels."""
         return residuals / (self.sqrt_weight + ~self.used)
 
-    @cached_property
-    def noise_variance(self) -> Array:
-        """Of each weighted residual: what its pixel's noise is expected to add to χ²."""
-        return ratio(self.sqrt_weight**2, self.observation.normalised_ivar, 0.0)
-
-    @cached_property
+    @property
     def chi2_noise(self) -> float:
         """The χ² that noise alone would give."""
         return float(self.noise_variance.sum())
@@ -78,9 +68,7 @@ class Lines:
 
         The part of these weighted residuals' χ² that is not white noise is taken for model error.
         """
-        chi2 = float(residuals @ residuals)
-        bends = residuals[2:-2] - (residuals[:-4] + residuals[4:]) / 2
-        white = min(self.chi2_noise, float(bends @ bends) / 1.5, chi2)
+        chi2, white = misfit(residuals, self.noise_variance)
         independent = min(_INDEPENDENT_ERRORS, self.count)
         return max(chi2 / self.count + (chi2 - white) / independent, 1e-12)
 
@@ -94,6 +82,5 @@ class Lines:
         """From a gain (estimate, column) by the weighted residuals, to one by ln flux."""
         depth = self.sqrt_weight * np.minimum(np.maximum(self.data, 0), 2)
         shared = ratio(depth, self.smoothing_sum, 0.0)
-        through_continuum = running_sums(gain, shared, self.observation.edges, self.windows)
-        through_continuum *= self.smoothing
-        return np.subtract(gain * depth, through_continuum, out=through_continuum)
+        sums = running_sums(gain, shared, self.observation.edges, self.windows)
+        return cross_difference(gain, depth, sums, self.smoothing)

@@ -8,7 +8,7 @@ from starloom.fitting import parameters
 from starloom.fitting.anchor import anchor_offsets
 from starloom.fitting.continuum import Continuum, ContinuumFit
 from starloom.fitting.covariance import Linearisation, label_faults, model_faults
-from starloom.fitting.descent import Solution
+from starloom.fitting.descent import Problem, Solution
 from starloom.fitting.lines import Lines
 from starloom.fitting.parameters import ALPHA, FEH, MAPPED, STELLAR, places, velocity_of
 from starloom.fitting.solve import Outcome
@@ -50,8 +50,9 @@ class Gauge:
     def __call__(self, at: Solution) -> Measurement:
         problem, correction = self.outcome.problem, self.outcome.model.grid.correction
         observation, systematic = self.lines.observation, self.settings.systematic
-        priors = [] if correction is None else list(problem.terms[1:])
-        linear = Linearisation.of(self.lines, priors, at, problem.span, self.exposure)
+        priors = () if correction is None else problem.terms[1:]
+        at = Problem(problem.model, (self.lines, *priors), problem.bounds).at(at)
+        linear = Linearisation.of(self.lines, at, problem.span, self.exposure)
         state = at.state[places(self.exposure)]
         labels = to_labels(state[STELLAR])
 

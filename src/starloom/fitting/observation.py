@@ -1,18 +1,18 @@
 """The spectra of one star, made ready to fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from starloom.fitting.kernels.defects import SPIKE_BLOCK, spikes
+from starloom.fitting.grid import Grid
+from starloom.fitting.kernels.defects import SPIKE_BLOCK, cropped, near_lines
 from starloom.fitting.kernels.pixels import running_mean
 from starloom.fitting.spectrum import Spectrum
 from starloom.grid.basis import Basis
 from starloom.params.fit import Fit
 from starloom.schema import Array
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import LIGHT_SPEED, Lattice
 from starloom.spectral.lsf import degrade
 
 FEWEST_PIXELS = 20
@@ -46,7 +46,7 @@ class Segment:
     """The flux was divided by this, to make it of order 1."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Observation:
     """The segments of one or more exposures, side by side in float32 arrays."""
 
@@ -67,6 +67,17 @@ class Observation:
     """The stated line width, in lattice pixels."""
     windows: Array
     """For each segment, the pixels in the running mean that is its continuum."""
+    continuum: Array = field(init=False)
+    """Lazarz et al. 2022, Eq. 1; 1 at masked pixels."""
+    ivar_sum: Array = field(init=False)
+    """Over the window of the continuum."""
+    normalised_ivar: Array = field(init=False)
+    """The inverse variance of flux / continuum."""
+
+    def __post_init__(self) -> None:
+        self.continuum, self.ivar_sum = running_mean(self.flux, self.ivar, self.edges, self.windows)
+        self.continuum[self.ivar <= 0] = 1
+        self.normalised_ivar = self.ivar * self.continuum**2
 
     @property
     def calibrated(self) -> bool:
@@ -74,27 +85,13 @@ class Observation:
         return all(one.calibration in ("absolute", "unknown") for one in self.exposures)
 
     @property
-    def wavelength(self) -> Array:
-        return self.from_lattice(self.lattice.wavelength)
-
-    @cached_property
-    def _running_mean(self) -> tuple[Array, Array]:
-        return running_mean(self.flux, self.ivar, self.edges, self.windows)
+    def normalised(self) -> bool:
+        """Whether any exposure was already divided by a continuum."""
+        return "normalised" in [one.calibration for one in self.exposures]
 
     @property
-    def ivar_sum(self) -> Array:
-        """Over the window of the continuum."""
-        return self._running_mean[1]
-
-    @cached_property
-    def continuum(self) -> Array:
-        """Lazarz et al. 2022, Eq. 1; 1 at masked pixels."""
-        return np.where(self.ivar > 0, self._running_mean[0], np.float32(1))
-
-    @cached_property
-    def normalised_ivar(self) -> Array:
-        """The inverse variance of flux / continuum."""
-        return self.ivar * self.continuum**2
+    def wavelength(self) -> Array:
+        return self.from_lattice(self.lattice.wavelength)
 
     def windows_of(self, speed: float) -> Array:
         """For each segment, the pixels in a window of this width in km/s."""
@@ -112,7 +109,8 @@ class Observation:
         """The lattice pixel where each segment begins; with ``shifts``, in the star's frame."""
         if shifts is None:
             return [segment.pixels.start for segment in self.segments]
-        return [one.pixels.start - round(shifts[one.exposure]) for one in self.segments]
+        moves = shifts.tolist()
+        return [one.pixels.start - round(moves[one.exposure]) for one in self.segments]
 
     def from_lattice(self, values: Array, shifts: Array | None = None) -> Array:
         """Values on the lattice, along their last axis, at each column; as ``first_pixels``.
@@ -127,12 +125,23 @@ class Observation:
         pixels = np.arange(len(self.pixels)) + offsets.repeat(self.lengths)
         return values.take(pixels, axis=-1, mode="clip")
 
+    def near(self, lines: Array, shifts: Array, speed: float, sigmas: float = 0.0) -> Array:
+        """The columns within ``speed`` km/s plus ``sigmas`` line widths of these lines, in Å."""
+        at_rest, pixel = (
+            self.from_lattice(self.lattice.wavelength, shifts),
+            self.lattice.pixel_speed,
+        )
+        return near_lines(
+            at_rest, lines, self.sigma, speed / LIGHT_SPEED, sigmas * pixel / LIGHT_SPEED
+        )
+
     def without(self, bad: Array) -> "Observation":
         return replace(self, ivar=self.ivar * ~bad) if np.count_nonzero(bad) else self
 
 
-def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observation:
+def prepare(spectra: Sequence[Spectrum], grid: Grid, settings: Fit) -> Observation:
     """Split each spectrum into its segments, and mask what no model can match."""
+    basis = grid.basis
     exposures: list[Exposure] = []
     segments: list[Segment] = []
     arrays, start = [], 0
@@ -143,7 +152,7 @@ def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observa
         moving = not (spectrum.at_rest and spectrum.frame_known)
         first = start
         for good in _segments_of(spectrum, _modelled(basis, settings.max_velocity * moving)):
-            pixels, unit, *values = _cropped(spectrum, good, basis.sigma[0], settings)
+            pixels, unit, values = _cropped(spectrum, good, basis.sigma[0], settings)
             columns = slice(start, start := start + pixels.stop - pixels.start)
             segments.append(Segment(pixels, columns, len(exposures), unit))
             arrays.append(values)
@@ -151,9 +160,10 @@ def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observa
         exposures.append(Exposure(slice(first, start), *facts))
 
     edges = np.array([0, *(segment.columns.stop for segment in segments)])
-    flux, ivar, stated_ivar, sigma = (
-        np.concatenate(parts, dtype="f4") for parts in zip(*arrays, strict=True)
-    )
+    places = np.concatenate([np.arange(one.pixels.start, one.pixels.stop) for one in segments])
+    flux, ivar, stated_ivar, sigma = np.concatenate(arrays, axis=1)
+    if grid.correction is not None:
+        ivar[grid.correction.masked[places]] = 0
     # A continuum must be able to follow the blaze of a short order.
     lengths = edges[1:] - edges[:-1]
     windows = np.minimum(basis.lattice.pixels_in(settings.continuum.window_kms), lengths // 2)
@@ -163,17 +173,20 @@ def prepare(spectra: Sequence[Spectrum], basis: Basis, settings: Fit) -> Observa
         tuple(segments),
         edges,
         lengths,
-        np.concatenate([np.arange(one.pixels.start, one.pixels.stop) for one in segments]),
+        places,
         flux,
         ivar,
         stated_ivar,
         sigma,
         windows,
     )
-    faint = observation.continuum * np.sqrt(np.abs(observation.ivar_sum)) < 5
-    observation = observation.without(faint & (observation.ivar > 0))
-    observation = observation.without(observation.continuum <= 0)
-    if any(np.count_nonzero(observation.ivar[one.columns]) < FEWEST_PIXELS for one in exposures):
+    faint = (observation.continuum * np.sqrt(np.abs(observation.ivar_sum)) < 5) & (ivar > 0)
+    if np.count_nonzero(faint):
+        observation = observation.without(faint)
+        observation = observation.without(observation.continuum <= 0)
+    if any(
+        np.count_nonzero(observation.ivar[one.columns] > 0) < FEWEST_PIXELS for one in exposures
+    ):
         raise Unfittable("no_signal", "the continuum is not above the noise")
     return observation
 
@@ -207,30 +220,20 @@ def _segments_of(spectrum: Spectrum, modelled: Array) -> list[Array]:
 
 def _cropped(
     spectrum: Spectrum, good: Array, sharpest: float, settings: Fit
-) -> tuple[slice, float, Array, Array, Array, Array]:
-    """One segment's pixels and unit of flux; its flux, ivar, stated ivar and line width."""
+) -> tuple[slice, float, Array]:
+    """One segment's pixels and unit of flux; and its flux, ivar, stated ivar and line width."""
     flux, ivar, sigma = spectrum.flux, spectrum.ivar, spectrum.lsf_sigma
-    index = good.nonzero()[0]
     if np.count_nonzero(good & (sigma < np.float32(0.98 * sharpest))):
         flux, ivar = degrade(flux, np.where(good, ivar, 0), sigma, sharpest)
         sigma = np.maximum(sigma, sharpest)
-
-    pixels = slice(int(index[0]), int(index[-1]) + 1)
-    blocks = flux[index[: len(index) // SPIKE_BLOCK * SPIKE_BLOCK]].reshape(-1, SPIKE_BLOCK)
+    values, index = np.array([flux, ivar, sigma], np.float32), good.nonzero()[0]
+    blocks = (
+        values[0].take(index[: len(index) // SPIKE_BLOCK * SPIKE_BLOCK]).reshape(-1, SPIKE_BLOCK)
+    )
     blocks.sort(axis=1)
     levels = np.abs(blocks[:, SPIKE_BLOCK // 2], dtype=float)
     unit = float(levels.sum()) / len(levels)
     if not unit > 0:
         raise Unfittable("no_signal", "the flux is zero")
-    index -= pixels.start
-    gaps = (~good[pixels]).nonzero()[0]
-    flux, ivar, sigma = (values[pixels].astype(float) for values in (flux, ivar, sigma))
-    if len(gaps):
-        flux[gaps] = ivar[gaps] = 0
-        sigma[gaps] = np.interp(gaps, index, sigma[index])
-    flux, stated = flux / unit, np.minimum(ivar * unit**2, 1e12)
-    if settings.outlier_sigma is None:
-        return pixels, unit, flux, stated, stated, sigma
-    # Spikes this tall would spoil the continuum before any model is there to judge them.
-    tall = spikes(flux, stated, index, levels / unit, float(settings.outlier_sigma))
-    return pixels, unit, flux, stated * ~tall, stated, sigma
+    pixels, limit = slice(int(index[0]), int(index[-1]) + 1), settings.outlier_sigma or np.inf
+    return pixels, unit, cropped(values, index, levels, unit, float(limit))

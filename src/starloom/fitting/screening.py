@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starloom.fitting.kernels.defects import line_excess, noise_ratios
+from starloom.fitting.kernels.defects import line_excess, misses, noise_ratios
 from starloom.fitting.kernels.pixels import ratio, running_mean
 from starloom.fitting.lines import Lines
 from starloom.fitting.observation import Observation
@@ -75,20 +75,17 @@ def judge(lines: Lines, state: Array, flux: Array, limit: float | None) -> Verdi
         scale = observation.per_column(np.array(factors, np.float32) ** -2)
         observation = replace(observation, ivar=observation.ivar * scale)
 
-    speed = observation.lattice.pixel_speed
-    at_rest = observation.from_lattice(observation.lattice.wavelength, state[SHIFTS]).astype("f4")
-    reach = (_EMISSION_HALF_WIDTH_KMS + 2 * speed * observation.sigma) / LIGHT_SPEED
-    core = np.abs(at_rest / _H_ALPHA - 1) < reach
+    core = observation.near(np.array([_H_ALPHA]), state[SHIFTS], _EMISSION_HALF_WIDTH_KMS, 2.0)
     # Spikes count towards Hα, since they may be the line.
     columns, total, variance = line_excess(excess, continuum, observation.stated_ivar, core)
     error = variance**0.5 * max(factors)
     emission = total > _LEAST_EMISSION * columns and total > 4 * error
 
-    misses = np.abs(excess) * np.sqrt(observation.weight(lines.model_variance))
-    bad = _outliers(lines, misses, limit)
+    bad = _outliers(lines, misses(excess, observation.normalised_ivar, lines.model_variance), limit)
     if emission:
-        bad |= (np.abs(at_rest / _EMISSION_LINES[:, None] - 1) < reach).any(axis=0)
-    width = _H_ALPHA * speed / LIGHT_SPEED / len(observation.exposures)  # Å; a mean over exposures
+        bad |= observation.near(_EMISSION_LINES, state[SHIFTS], _EMISSION_HALF_WIDTH_KMS, 2.0)
+    # An equivalent width is a mean over the exposures.
+    width = _H_ALPHA * observation.lattice.pixel_speed / LIGHT_SPEED / len(observation.exposures)
     return Verdict(observation.without(bad), max(factors), total * width, error * width, emission)
 
 
@@ -102,15 +99,15 @@ def _noise_factor(lines: Lines, excess: Array, columns: slice) -> float:
     return min(float(np.partition(ratios, len(ratios) // 2)[len(ratios) // 2]) ** 0.5, most)
 
 
-def _outliers(lines: Lines, misses: Array, limit: float) -> Array:
+def _outliers(lines: Lines, miss: Array, limit: float) -> Array:
     """The columns that miss, in σ, by far more than others near them do; and those beside them."""
     observation, used = lines.observation, lines.used
-    bad = (misses > limit) & used
+    bad = (miss > limit) & used
     if np.count_nonzero(bad):
         windows = observation.windows_of(_NEIGHBOURHOOD_KMS)
-        capped = np.minimum(misses, 2 * limit)
+        capped = np.minimum(miss, 2 * limit)
         usual = running_mean(capped, used.astype(np.float32), observation.edges, windows)[0]
-        bad &= misses > 1.25 * limit * usual
+        bad &= miss > 1.25 * limit * usual
         bad[1:] |= bad[:-1].copy()
         bad[:-1] |= bad[1:].copy()
     return np.asarray(bad)

@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from starloom.fitting.correction import usual_alpha
+from starloom.fitting.correction import Correction, usual_alpha
+from starloom.fitting.grid import Grid
 from starloom.fitting.kernels.algebra import weighted_gram
 from starloom.fitting.kernels.neighbours import between_nodes
 from starloom.fitting.kernels.pixels import ratio, running_mean
 from starloom.fitting.model import Model
 from starloom.fitting.observation import Observation
-from starloom.fitting.parameters import LN_TEFF, MAPPED, SHIFTS, make_state
+from starloom.fitting.parameters import FEH, LN_TEFF, MAPPED, SHIFTS, make_state
 from starloom.grid.basis import Basis
 from starloom.grid.interpolation import to_points
 from starloom.schema import Array
@@ -22,6 +22,8 @@ _CELL = 0.05, 0.99, 0.49
 """In ln Teff, log g and [Fe/H]."""
 _NEIGHBOURS = np.array([0.125, 1.1, 1.1])
 """How far, in the same labels, the models lie that move a start off its node."""
+_LN_HOT, _POOREST_HOT_START = np.log(7400), -1.0
+"""A hot model with less [Fe/H] has almost no metal lines, so χ² has no slope to lead up from it."""
 _BALMER_PEAK = 9250
 """K; Balmer lines are as strong on one side as on the other (§3.6)."""
 
@@ -40,12 +42,17 @@ class _Vectors(NamedTuple):
 
 
 class Search:
-    def __init__(self, basis: Basis, every_model: bool) -> None:
-        """Without ``every_model``, only enough are tried to start a descent in the right valley."""
-        chosen = np.arange(len(basis.labels)) if every_model else _sparse(basis.labels)
-        self.basis, self.coefficients = basis, basis.search_coefficients[chosen].T.copy()
+    """The paper's fit tries every model, and the corrected one just enough to find the valley."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.basis = basis = grid.basis
+        correction = grid.correction
+        chosen = slice(None) if correction is None else _sparse(basis.labels, correction.halo_alpha)
         self.points = np.ascontiguousarray(to_points(basis.labels[chosen]))
         self.teff, self.logg, self.feh, _ = basis.labels[chosen].T.copy()
+        self.coefficients = basis.search_coefficients[chosen].T.copy()
+        if correction is not None and len(correction.vectors):
+            self.coefficients += _regressed(correction, basis) @ grid.corrections_at(self.points).T
         order = np.random.default_rng(0).permutation(len(self.points))
         self.templates = self.coefficients.take(order[:_VELOCITY_TEMPLATES], axis=1)
 
@@ -55,11 +62,10 @@ class Search:
         ``emphasis`` multiplies the weight of each column.
         """
         windows = np.minimum(self.basis.search_window, observation.lengths // 2)
-        # The templates were divided by a mean that weighs all pixels alike, so the data are too.
-        good = (observation.ivar > 0).astype(np.float32)
-        continuum = running_mean(observation.flux, good, observation.edges, windows)[0]
-        depths = np.minimum(np.maximum(ratio(observation.flux, continuum, 1.0) - 1, -1), 1)
+        # The templates were divided by a mean that weighs pixels alike, as these nearly do.
         weights = observation.weight(_MODEL_ERROR**2)
+        continuum = running_mean(observation.flux, weights, observation.edges, windows)[0]
+        depths = np.minimum(np.maximum(ratio(observation.flux, continuum, 1.0) - 1, -1), 1)
 
         cost, shifts = np.zeros(len(self.points), np.float32), []
         limits = zip(observation.exposures, model.variances, model.bounds[1, SHIFTS], strict=True)
@@ -73,6 +79,9 @@ class Search:
             cost += _power(self.coefficients, vectors, weight) + weight @ depth**2
             cost -= 2 * (vectors.table @ (weight * depth)) @ self.coefficients
         points = [between_nodes(self.points, cost, k, _NEIGHBOURS) for k in self._families(cost)]
+        for point in points:
+            if point[LN_TEFF] > _LN_HOT:
+                point[FEH] = max(point[FEH], _POOREST_HOT_START)
         states = make_state(np.array(points), np.array(shifts), np.zeros(1))
         return np.minimum(np.maximum(states, model.bounds[0]), model.bounds[1])
 
@@ -88,7 +97,9 @@ class Search:
         """The best whole-pixel shift of any of the velocity templates."""
         if not reach:
             return 0
-        shifted = sliding_window_view(np.pad(weight * depth, reach), len(depth)).copy()
+        ends = np.zeros(reach, np.float32)
+        padded = np.concatenate([ends, weight * depth, ends])
+        shifted = np.array([padded[start : start + len(depth)] for start in range(2 * reach + 1)])
         overlaps = shifted @ vectors.table.T @ self.templates
         costs = _power(self.templates, vectors, weight) - 2 * overlaps
         return int(costs.min(axis=1).argmin()) - reach
@@ -110,12 +121,24 @@ class Search:
         return list(dict.fromkeys(chosen))
 
 
-def _sparse(labels: Array) -> Array:
+def _sparse(labels: Array, halo_alpha: float) -> Array:
     """One model in each small cell of Teff, log g and [Fe/H]: that of the most usual [α/Fe]."""
     _, _, feh, alpha = labels.T
-    order = np.argsort(np.abs(alpha - usual_alpha(feh, 0.4)), kind="stable")
+    order = np.argsort(np.abs(alpha - usual_alpha(feh, halo_alpha)), kind="stable")
     cells = np.floor(to_points(labels)[order][:, MAPPED] / _CELL)
     return np.sort(order[np.unique(cells, axis=0, return_index=True)[1]])
+
+
+def _regressed(correction: Correction, basis: Basis) -> Array:
+    """(search's component, correction's): the mix that best mimics each of its vectors."""
+    known = (correction.calibrated & ~correction.masked).astype(np.float32)
+    layout = np.array([0, len(known)]), np.array([basis.search_window])
+    lines = [vector - running_mean(vector, known, *layout)[0] for vector in correction.vectors]
+    plane = np.abs(basis.sigma - np.median(correction.sigma[correction.calibrated])).argmin()
+    vectors = basis.search_vectors[plane] * known
+    normal = (vectors @ vectors.T).astype(float)
+    normal += np.diag(1e-4 * normal.diagonal() + 1e-12)
+    return np.linalg.solve(normal, vectors @ np.transpose(lines))
 
 
 def across_balmer_peak(state: Array, bounds: Array) -> list[Array]:

@@ -1,7 +1,6 @@
 """The two methods: which terms make up χ², and in what order they are minimised."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,11 +16,12 @@ from starloom.fitting.rotation import is_detected
 from starloom.fitting.screening import judge
 from starloom.fitting.search import Search, across_balmer_peak
 from starloom.fitting.weights import CorrectedWeights, PaperWeights, Weights
+from starloom.schema import Array
 
-_HOT = 7500
-"""K; above this the continuum helps the lines."""
-_SETTLED = 6e-5
-"""The corrected fit stops at this relative gain, within a tenth of its total errors."""
+_HOT = np.log(7500)
+"""ln K; above this the continuum helps the lines."""
+_SETTLED = 0.08
+"""The corrected fit stops within this many standard deviations of noise and model error."""
 _GAUSSIAN_WINS = 1.5
 """Standard deviations by which a Gaussian must fit better for broadening not to be rotation."""
 
@@ -33,6 +33,7 @@ class Outcome:
     model: Model
     lines: Lines
     problem: Problem
+    """Its first term is ``lines``."""
     minima: list[Solution]
     """The best first."""
     lf_ratio: float = np.nan
@@ -43,27 +44,28 @@ class Outcome:
     def best(self) -> Solution:
         return self.minima[0]
 
-    @cached_property
+    @property
     def one_sigma(self) -> float:
-        return self.lines.one_sigma(self.lines.residuals(self.best.state, self.best.model[:1])[0])
+        return self.lines.one_sigma(self.best.parts[0].residuals[0])
 
-    def refined(self, problem: Problem, tolerance: float = FINE) -> "Outcome":
+    def refined(self, problem: Problem) -> "Outcome":
         """The minima of another χ², from these."""
-        return replace(self, problem=problem, minima=problem.minima(self.minima, tolerance))
+        return replace(self, problem=problem, minima=problem.minima(self.minima, FINE))
 
 
 def fit_corrected(model: Model, search: Search, weights: CorrectedWeights) -> Outcome:
     """The lines and the method's priors; for a hot star with calibrated flux, its continuum too."""
     rough = _rough_fit(model, search, weights)
-    lines, starts = rough.lines, list(rough.minima)
-    hot = any(found.state[LN_TEFF] > np.log(_HOT) for found in starts)
-    terms = [lines, *prior_terms(rough.model, weights.settings, rough.one_sigma, hot)]
+    lines, one_sigma = rough.lines, rough.one_sigma
+    starts: list[Array | Solution] = [*rough.minima]
+    hot = any(found.state[LN_TEFF] > _HOT for found in rough.minima)
+    terms = [lines, *prior_terms(rough.model, weights.settings, one_sigma, hot)]
     if hot and [exposure.calibration for exposure in lines.observation.exposures] == ["absolute"]:
-        terms.append(BalmerJump(lines, model.grid.basis.extinction, rough.one_sigma))
-        starts += map(rough.problem.at, across_balmer_peak(rough.best.state, rough.problem.bounds))
-    return replace(rough, minima=starts).refined(
-        replace(rough.problem, terms=tuple(terms)), _SETTLED
-    )
+        terms.append(BalmerJump(lines, model.grid.basis.extinction, one_sigma))
+        starts += across_balmer_peak(rough.best.state, rough.problem.bounds)
+    problem = Problem(rough.model, tuple(terms), rough.problem.bounds)
+    tolerance = _SETTLED**2 * one_sigma / max(rough.best.chi2.value, one_sigma)
+    return Outcome(rough.model, lines, problem, problem.minima(starts, tolerance))
 
 
 def fit_paper(model: Model, search: Search, weights: PaperWeights) -> Outcome:
@@ -101,14 +103,15 @@ def _rough_fit(model: Model, search: Search, weights: Weights) -> Outcome:
     problem = Problem(model, (lines,), bounds)
     minima = problem.minima([problem.given(first, linearised), *rivals], ROUGH)
     if gain is not None and (bounds != model.bounds).any():
-        broadened = replace(problem, bounds=model.bounds)
+        broadened = Problem(model, (lines,), model.bounds)
         if broadened.gain(minima[0]) > gain * minima[0].chi2.value:
             problem, minima = broadened, broadened.minima(minima, ROUGH)
 
     state, flux = minima[0].state, minima[0].model[0]
     verdict = judge(lines, state, flux, weights.settings.outlier_sigma)
     lines = weights.lines(verdict.observation, state, flux)
-    outcome = Outcome(model, lines, replace(problem, terms=(lines,)), minima)
+    problem = Problem(model, (lines,), problem.bounds)
+    outcome = Outcome(model, lines, problem, [problem.at(found) for found in minima])
     return outcome if gain is None else _with_rotation(outcome)
 
 
@@ -118,8 +121,7 @@ def _with_rotation(gaussian: Outcome) -> Outcome:
     broadenings = gaussian.best.state[BROADENINGS]
     if not is_detected(model, broadenings, np.zeros(1)):
         return gaussian
-    best = problem.at(gaussian.best)
-    one_sigma = gaussian.one_sigma
+    best, one_sigma = gaussian.best, gaussian.one_sigma
     variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()
     if not is_detected(model, broadenings, variances[BROADENINGS]):
         return gaussian

@@ -5,13 +5,13 @@ them its Jacobian. Models and residuals both have that form. In each exposure's 
 derivatives by shift and broadening are by that exposure's own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from starloom.fitting.kernels.algebra import gram
-from starloom.fitting.parameters import places
+from starloom.fitting.parameters import PARAMETERS, places
 from starloom.schema import Array
 
 
@@ -46,18 +46,28 @@ class Chi2(NamedTuple):
         return self.matrix[1:, 1:]
 
 
-def chi2_of(terms: Sequence[Term], state: Array, model: Array) -> Chi2:
-    """The sum of the terms."""
-    first, *others = (squared(t.residuals(state, model), t.exposures, len(state)) for t in terms)
-    return Chi2(sum(others, first))
+def single_residual(value: float, slopes: Mapping[int, float]) -> Array:
+    """A linearised residual, from its ``slopes`` with some of ``PARAMETERS``."""
+    column = [value] + [slopes.get(place, 0.0) for place in range(len(PARAMETERS))]
+    return np.array(column, np.float32)[:, None]
 
 
-def squared(residuals: Array, exposures: Sequence[slice], size: int) -> Array:
-    """The matrix of one term's ``Chi2``, for a state with ``size`` entries."""
-    if len(exposures) == 1 and len(residuals) == size + 1:
-        return gram(residuals, 0, residuals.shape[1])
-    matrix = np.zeros((size + 1, size + 1))
-    for exposure, columns in enumerate(exposures):
+class Part(NamedTuple):
+    """What one term adds to χ² at a state."""
+
+    term: Term
+    residuals: Array
+    matrix: Array
+    """As that of a ``Chi2``."""
+
+
+def part_of(term: Term, state: Array, model: Array) -> Part:
+    """Given the linearised model at this state."""
+    residuals = term.residuals(state, model)
+    if len(state) == len(PARAMETERS):
+        return Part(term, residuals, gram(residuals, 0, residuals.shape[1]))
+    matrix = np.zeros((len(state) + 1, len(state) + 1))
+    for exposure, columns in enumerate(term.exposures):
         own = np.r_[0, places(exposure) + 1]
         matrix[np.ix_(own, own)] += gram(residuals, columns.start, columns.stop)
-    return matrix
+    return Part(term, residuals, matrix)

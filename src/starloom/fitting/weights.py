@@ -12,7 +12,6 @@ from starloom.fitting.observation import Observation
 from starloom.fitting.parameters import LN_TEFF, SHIFTS
 from starloom.params.fit import Fit
 from starloom.schema import Array
-from starloom.spectral.lattice import LIGHT_SPEED
 
 _BALMER = np.array([6564.6, 4862.7, 4341.7, 4102.9, 3971.2, 3890.2, 3836.5, 3799.0, 3771.7, 3751.2])
 """Vacuum Å."""
@@ -49,12 +48,12 @@ class CorrectedWeights:
     def lines(self, observation: Observation, state: Array, flux: Array) -> Lines:
         shifts = state[SHIFTS]
         variance = observation.from_lattice(self.correction.variance_at(state[LN_TEFF]), shifts)
-        # The model's errors are the same in every exposure, so they must not average out.
-        variance *= len(observation.exposures)
-        weight = observation.weight(variance) * ~observation.from_lattice(self.correction.masked)
+        if len(observation.exposures) > 1:
+            # The model's errors are the same in every exposure, so they must not average out.
+            variance = variance * len(observation.exposures)
+        weight = observation.weight(variance)
         if wings_are_lost(observation):
-            at_rest = observation.from_lattice(observation.lattice.wavelength, shifts)
-            weight *= (np.abs(at_rest / _BALMER[:, None] - 1) > _WING_KMS / LIGHT_SPEED).all(axis=0)
+            weight[observation.near(_BALMER, shifts, _WING_KMS)] = 0
         slope = tilt(observation, flux, self.settings.continuum.order)
         smoothing = weight * slope / observation.continuum
         windows = _line_windows(observation, self.settings)
@@ -90,15 +89,10 @@ def wings_are_lost(observation: Observation) -> bool:
     speed, lengths = observation.lattice.pixel_speed, observation.lengths
     if len(lengths) > 3 * len(observation.exposures) and np.median(lengths) * speed < _ORDER_KMS:
         return True
-    return _is_normalised(observation) and bool(observation.sigma.mean() * speed < _ECHELLE_KMS)
-
-
-def _is_normalised(observation: Observation) -> bool:
-    return any(exposure.calibration == "normalised" for exposure in observation.exposures)
+    return observation.normalised and bool(observation.sigma.mean() * speed < _ECHELLE_KMS)
 
 
 def _line_windows(observation: Observation, settings: Fit) -> Array:
     continuum = settings.continuum
-    normalised = _is_normalised(observation)
-    speed = continuum.normalised_window_kms if normalised else continuum.line_window_kms
+    speed = continuum.normalised_window_kms if observation.normalised else continuum.line_window_kms
     return np.minimum(observation.lattice.pixels_in(speed), observation.lengths // 2)

@@ -51,10 +51,14 @@ class Zones:
 
     def coefficients(self, points: Array) -> Array:
         """(point, component): of the whole basis, at points in the spline's coordinates."""
-        out = np.empty((len(points), self.whole.spline.shape[1]), np.float32)
+        return self.interpolate(self.whole.spline, points)
+
+    def interpolate(self, spline: Array, points: Array) -> Array:
+        """(point, component): of a float32 spline, (node, component), on the grid's nodes."""
+        out = np.empty((len(points), spline.shape[1]), np.float32)
         for row, point in zip(out, np.ascontiguousarray(points), strict=True):
             nodes, factors = stencil(self.knots, self.sizes, point)
-            row[:] = combine(factors[:1], self.whole.spline, nodes)[0]
+            row[:] = combine(factors[:1], spline, nodes)[0]
         return out
 
     def _band(self, table: Array, make: Callable[[int], Array]) -> Band:

@@ -72,7 +72,6 @@ def refit(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> R
     model, continuum = (np.where(values > 0, values, np.nan) for values in lines.matched(best.flux))
 
     if correction is not None:
-        observation = observation.without(correction.masked[observation.pixels])
         unreddened = unreddened * correction.continuum_at(
             to_labels(best.state[STELLAR]), observation.pixels
         )

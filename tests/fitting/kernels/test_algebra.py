@@ -35,3 +35,13 @@ def test_the_inverses_are_numpys(seed, size):
     np.testing.assert_allclose(algebra.inverse_curvature(matrix, 3.0, span), expected, atol=1e-9)
     expected = np.linalg.inv(np.linalg.cholesky(matrix))
     np.testing.assert_allclose(algebra.inverse_root(matrix), expected, atol=1e-7)
+
+
+@given(seeds, st.integers(1, 7))
+def test_the_positive_part_is_that_of_numpys_eigenvalues(seed, size):
+    rng = np.random.default_rng(seed)
+    matrix, scale = rng.normal(size=(size, size)), 10 ** rng.uniform(-3, 3, size)
+    values, axes = np.linalg.eigh(matrix + matrix.T)
+    units = np.outer(scale, scale)
+    found = algebra.positive_part((matrix + matrix.T) * units, units) / units
+    np.testing.assert_allclose(found, axes * values.clip(0) @ axes.T, atol=1e-5)

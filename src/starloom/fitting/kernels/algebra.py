@@ -120,3 +120,37 @@ def inverse_root(covariance: Array) -> Array:
         for k in range(i + 1):
             target[k] /= own[i]
     return out
+
+
+@kernel
+def positive_part(matrix: Array, metric: Array) -> Array:
+    """A symmetric matrix without its negative eigenvalues, in the units of ``metric``'s diagonal.
+
+    The eigenvectors come from Jacobi's rotations.
+    """
+    size = len(matrix)
+    work, axes = np.empty((size, size)), np.zeros((size, size))
+    for i in range(size):
+        axes[i, i] = np.sqrt(metric[i, i]) + 1e-12
+        for j in range(i + 1):
+            work[i, j] = work[j, i] = matrix[i, j] / (axes[i, i] * axes[j, j])
+    for _ in range(8):
+        for p in range(size):
+            for q in range(p):
+                if abs(work[p, q]) > 1e-7 * (abs(work[p, p]) + abs(work[q, q])):
+                    cot = (work[q, q] - work[p, p]) / (2 * work[p, q])
+                    tan = (1 if cot >= 0 else -1) / (abs(cot) + np.sqrt(1 + cot**2))
+                    cos = 1 / np.sqrt(1 + tan**2)
+                    for i in range(size):
+                        a, b, c, d = work[i, p], work[i, q], axes[i, p], axes[i, q]
+                        work[i, p], work[i, q] = cos * (a - tan * b), cos * (b + tan * a)
+                        axes[i, p], axes[i, q] = cos * (c - tan * d), cos * (d + tan * c)
+                    for i in range(size):
+                        a, b = work[p, i], work[q, i]
+                        work[p, i], work[q, i] = cos * (a - tan * b), cos * (b + tan * a)
+    out = np.zeros((size, size))
+    for i in range(size):
+        for j in range(size):
+            for k in range(size):
+                out[i, j] += axes[i, k] * max(work[k, k], 0) * axes[j, k]
+    return out

@@ -1,4 +1,4 @@
-"""Kernels that compare a model with the data, pixel by pixel.
+"""Kernels that smooth spectra: running sums and means, and polynomials.
 
 Their arrays are float32. The pixels of all segments stand side by side: segment k has the columns
 from ``edges[k]`` to ``edges[k + 1]``, and a running mean over ``windows[k]`` of them.
@@ -86,27 +86,6 @@ def ratio(above: Array, below: Array, otherwise: float) -> Array:
     for i in range(len(out)):
         out[i] = above[i] / below[i] if below[i] > 0 else np.float32(otherwise)
     return out
-
-
-@kernel
-def line_residuals(
-    model: Array, sums: Array, weight_sum: Array, data: Array, sqrt_weight: Array
-) -> Array:
-    """sqrt_weight · (model / continuum − data) and its derivatives, written over ``sums``.
-
-    ``model`` is linearised, and ``sums`` are its running sums.
-    """
-    flux, size = model[0], model.shape[1]
-    over_sum, scale = np.empty(size, np.float32), np.empty(size, np.float32)
-    for i in range(size):
-        inverse = np.float32(1) / sums[0, i] if sqrt_weight[i] > 0 else np.float32(0)
-        over_sum[i], scale[i] = flux[i] * inverse, sqrt_weight[i] * weight_sum[i] * inverse
-    for i in range(size):
-        sums[0, i] = scale[i] * flux[i] - sqrt_weight[i] * data[i]
-    for line in range(1, len(model)):
-        for i in range(size):
-            sums[line, i] = scale[i] * (model[line, i] - over_sum[i] * sums[line, i])
-    return sums
 
 
 @kernel
