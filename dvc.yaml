@@ -579,6 +579,7 @@ stages:
       - ${code}/store/frames.py
       - ${code}/store/manifest.py
       - ${code}/store/migration.py
+      - ${code}/store/rows.py
       - ${code}/store/sources.py
       - ${code}/store/verified.py
       - ${code}/tables/__init__.py
@@ -659,6 +660,7 @@ stages:
     - ${code}/store/frames.py
     - ${code}/store/manifest.py
     - ${code}/store/migration.py
+    - ${code}/store/rows.py
     - ${code}/store/verified.py
     - ${code}/store/wheels.py
     - ${code}/tables/__init__.py
@@ -825,6 +827,7 @@ stages:
     - ${code}/store/frames.py
     - ${code}/store/manifest.py
     - ${code}/store/migration.py
+    - ${code}/store/rows.py
     - ${code}/store/verified.py
     outs:
     - data/plots:

@@ -36,19 +36,23 @@ _FACTS = (
 )
 
 
-def describe(spectra: Path, catalogue: Path | None, more: Iterable[str] = ()) -> pd.DataFrame:
+def describe(
+    spectra: Path, catalogue: Path | None, more: Iterable[str] = (), rows: Array | None = None
+) -> pd.DataFrame:
     """One row a spectrum: its facts, its known labels, and its catalogue columns as ``fit_*``.
 
-    ``more`` names further columns of the spectra's store.
+    ``more`` names further columns of the spectra's store, and ``rows`` the only ones to read.
     """
     library = open_store(spectra, "spectra", load_text=False)
-    table = frame_of(library, (*_FACTS, *more)).astype(dict.fromkeys(_WORDS, "category"))
+    table = frame_of(library, (*_FACTS, *more), rows).astype(dict.fromkeys(_WORDS, "category"))
     fitted: dict[str, Any] = dict(_UNFITTED)
     if catalogue is not None:
         fits = open_store(catalogue, "catalogue", load_text=False)
-        if not np.array_equal(fits["spectrum_id"], library["spectrum_id"]):
+        if not frame_of(fits, ["spectrum_id"], rows).equals(
+            frame_of(library, ["spectrum_id"], rows)
+        ):
             raise StarloomError(f"{catalogue} was not made from {spectra}. Run `dvc repro`.")
-        fitted.update(frame_of(fits, (name for name in _UNFITTED if name in fits)))
+        fitted.update(frame_of(fits, (name for name in _UNFITTED if name in fits), rows))
     return table.assign(**{f"fit_{name}": values for name, values in fitted.items()})
 
 

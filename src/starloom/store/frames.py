@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from starloom.schema import Array
+from starloom.store.rows import BLOCK, read_rows
 
 
 def frame_of(table: xr.Dataset, names: Iterable[str], rows: Array | None = None) -> pd.DataFrame:
@@ -14,7 +15,7 @@ def frame_of(table: xr.Dataset, names: Iterable[str], rows: Array | None = None)
     Parameters
     ----------
     table
-        Its columns lie along one dimension.
+        Its columns lie along "spectrum".
     names
         The columns to read.
     rows
@@ -22,7 +23,11 @@ def frame_of(table: xr.Dataset, names: Iterable[str], rows: Array | None = None)
     """
 
     def column(name: str) -> pd.Series:
-        values = table.variables[name][slice(None) if rows is None else rows].values
-        return pd.Series(values.astype(object) if values.dtype.kind == "T" else values, rows)
+        whole = table[[name]] if rows is None else table[[name]].isel(spectrum=rows)
+        # Text takes several times as much memory until pandas has packed it, so it comes in parts.
+        starts = range(0, max(whole.sizes["spectrum"], 1), 4 * BLOCK)
+        parts = (read_rows(whole, [name], slice(i, i + 4 * BLOCK))[name] for i in starts)
+        return pd.concat(map(pd.Series, parts), ignore_index=True)
 
-    return pd.DataFrame({name: column(name) for name in names}, copy=False)
+    frame = pd.DataFrame({name: column(name) for name in names}, copy=False)
+    return frame if rows is None else frame.set_axis(rows)

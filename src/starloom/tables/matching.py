@@ -181,19 +181,7 @@ def match_catalogue(table: pd.DataFrame, catalogue: pd.DataFrame, radius: float)
     """
     from scipy.spatial import KDTree
 
-    sources = catalogue["source"].drop_duplicates(keep=False)  # A file of many spectra names none.
-    files, visits, stars = Files({source: source for source in sources}), Matcher(), Matcher()
-    visits.add(table.drop(columns="star_id", errors="ignore"), files)
-    stars.add(table.drop(columns=["file", "spectrum_id"], errors="ignore"), files)
-    pairs = []
-    names = zip(catalogue["spectrum_id"], catalogue["source"], catalogue["star_id"], strict=True)
-    for row, (name, source, star) in enumerate(names):
-        own = visits.spectra.get(name) or visits.of_spectrum(name, source) or stars.stars.get(name)
-        pairs += [(row, theirs, BY_SPECTRUM) for theirs in own or stars.stems.get(source, [])]
-        pairs += [
-            (row, theirs, BY_STAR) for theirs in stars.stars.get(star) + visits.spectra.get(star)
-        ]
-    named = pd.DataFrame(pairs, columns=["row", "theirs", "by"], dtype=int).assign(distance=0.0)
+    named = _by_name(table, catalogue.reset_index(drop=True)).assign(distance=0.0)
     ours, theirs = _unit_vectors(catalogue), _unit_vectors(table)
     apart = np.linalg.norm(ours[named["row"]] - theirs[named["theirs"]], axis=1) / _ARCSEC
     i, j = (np.flatnonzero(np.isfinite(places[:, 0])) for places in (ours, theirs))
@@ -203,6 +191,33 @@ def match_catalogue(table: pd.DataFrame, catalogue: pd.DataFrame, radius: float)
     placed = pd.DataFrame({"row": i[near["i"]], "theirs": j[near["j"]], "by": BY_POSITION})
     both = named[~(apart > _OTHER_STAR)], placed.assign(distance=near["v"] / _ARCSEC)
     return pd.concat(both, ignore_index=True).sort_values(["by", "distance"])
+
+
+def _by_name(table: pd.DataFrame, catalogue: pd.DataFrame) -> pd.DataFrame:
+    """The pairs of ``match_catalogue`` that share an id or a file's name."""
+    # A survey is far larger than most tables, so first drop the rows that no name resembles.
+    cores = {core for h in table if is_name(h) for core in _cores(table[h])}
+    ids = catalogue[["spectrum_id", "source", "star_id"]]
+    alone = ~ids["source"].duplicated(keep=False)  # A file of many spectra names none.
+    ids = ids[np.any([_cores(ids[name]).isin(cores) for name in ids], axis=0)]
+    files = Files({source: source for source in ids["source"][alone[ids.index]]})
+
+    visits, stars = Matcher(), Matcher()
+    visits.add(table.drop(columns="star_id", errors="ignore"), files)
+    stars.add(table.drop(columns=["file", "spectrum_id"], errors="ignore"), files)
+    pairs = []
+    for row, name, source, star in ids.itertuples():
+        own = visits.spectra.get(name) or visits.of_spectrum(name, source) or stars.stars.get(name)
+        pairs += [(row, theirs, BY_SPECTRUM) for theirs in own or stars.stems.get(source, [])]
+        of_star = stars.stars.get(star) + visits.spectra.get(star)
+        pairs += [(row, theirs, BY_STAR) for theirs in of_star]
+    return pd.DataFrame(pairs, columns=["row", "theirs", "by"], dtype=int)
+
+
+def _cores(names: pd.Series) -> pd.Series:
+    """What all the forms of a name share: it is without folders, extensions, case and zeros."""
+    lower = names.astype(str).str.normalize("NFC").str.lower()
+    return lower.str.replace(r"(?s)^.*[/\\]|\..*", "", regex=True).str.lstrip("0")
 
 
 def survey_stars(table: pd.DataFrame, survey: pd.DataFrame, radius: float) -> pd.Series:

@@ -5,6 +5,7 @@ A star that trained a model is judged by the prediction of the fold that left it
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from starloom.ssf.selection import best_visits, describe, labels_of, with_labels
 from starloom.ssf.submodel import SubModel, banded, read_submodel
 from starloom.statistics import scatter
 from starloom.store.arrays import read_arrays
+from starloom.store.frames import frame_of
+from starloom.store.verified import open_store
 from starloom.tables.files import naming
 from starloom.tables.matching import MATCHED_BY, survey_stars
 from starloom.validation.check import Metrics
@@ -81,10 +84,6 @@ def _models(project: Project) -> Iterator[tuple[str, _Judged]]:
             yield name, _Judged(model, held_out)
 
 
-def _survey(project: Project, *more: str) -> pd.DataFrame:
-    return describe(project.product("survey.zarr"), project.product("catalogue.zarr"), more)
-
-
 def _labelled(project: Project, table: pd.DataFrame, model: SubModel) -> pd.DataFrame:
     """One row a star, from its best visit."""
     return best_visits(with_labels(table, model.domain, project.params.ssf.selection))
@@ -103,11 +102,9 @@ def b_minus_v(project: Project) -> Metrics:
     """Predicted − Hipparcos B−V, in mag, of the nearby MILES stars in either library."""
     hipparcos = miles.hipparcos().set_index("miles_id")
     observed = hipparcos["b_v"][hipparcos["parallax_mas"] > NEARBY]
-    libraries = (
-        _survey(project, "source"),
-        describe(project.product("calibrators.zarr"), None, ["source"]),
-    )
-    table = pd.concat(map(_of_miles, libraries), ignore_index=True)
+    survey = _of_miles(project.product("survey.zarr"), project.product("catalogue.zarr"))
+    calibrators = _of_miles(project.product("calibrators.zarr"), None)
+    table = pd.concat([survey, calibrators], ignore_index=True)
     table["b_v"] = table["miles_id"].map(observed)
     table = table.dropna(subset="b_v").drop_duplicates("miles_id")
     found = {}
@@ -121,10 +118,12 @@ def b_minus_v(project: Project) -> Metrics:
     return _summary(pd.DataFrame(found).mean(axis=1).to_numpy()) | each
 
 
-def _of_miles(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows that come from MILES's files, with each star's number as ``miles_id``."""
-    number = table["source"].str.extract(_MILES_FILE, expand=False).astype(float)
-    return table.assign(miles_id=number)[number.notna()]
+def _of_miles(spectra: Path, catalogue: Path | None) -> pd.DataFrame:
+    """As ``describe``, for the rows from MILES's files, with each star's number as ``miles_id``."""
+    sources = frame_of(open_store(spectra, "spectra", load_text=False), ["source"])["source"]
+    sources = sources[sources.str.contains("MILES_", regex=False)]
+    number = sources.str.extract(_MILES_FILE, expand=False).dropna().astype(float)
+    return describe(spectra, catalogue, rows=number.index.to_numpy()).assign(miles_id=number)
 
 
 def anchored_photometry(project: Project) -> Metrics:
@@ -148,7 +147,8 @@ def anchored_photometry(project: Project) -> Metrics:
 
 
 def _anchored(project: Project, table: pd.DataFrame, mags: pd.DataFrame, system: str) -> Metrics:
-    survey, group = _survey(project, *MATCHED_BY), _FILTERS[system]
+    survey = describe(project.product("survey.zarr"), project.product("catalogue.zarr"), MATCHED_BY)
+    group = _FILTERS[system]
     ids = survey_stars(table, survey, project.params.validation.match_radius)
     table = table.reindex(columns=["teff", "logg", "feh", "abs_g", "av"]).join(mags)
     found: Metrics = {}
