@@ -7,10 +7,10 @@ Paschen jumps do, and so does the rule that dust cannot make a star bluer.
 import numpy as np
 
 from starloom.fitting.kernels.algebra import inverse_root
+from starloom.fitting.kernels.pixels import bin_sums, ratio
 from starloom.fitting.lines import Lines
-from starloom.gp import matern52
+from starloom.gp import matern52_at
 from starloom.schema import Array
-from starloom.spectral.extinction import LN_PER_MAG
 
 _BIN_KMS = 2760
 _SMOOTH_ERROR, _SMOOTH_SCALE = 0.02, 0.15
@@ -29,40 +29,34 @@ class BalmerJump:
     def __init__(self, lines: Lines, extinction: Array, one_sigma: float) -> None:
         observation = lines.observation
         step = observation.lattice.pixels_in(_BIN_KMS)
-        columns = [
-            np.arange(one.columns.start, one.columns.stop, step) for one in observation.segments
+        bins = [
+            (start, min(start + step, one.columns.stop), segment)
+            for segment, one in enumerate(observation.segments)
+            for start in range(one.columns.start, one.columns.stop, step)
         ]
-        self._starts = np.concatenate(columns)
-        self._weight = lines.used / observation.continuum
-        count, data = (
-            self._sums(lines.used.astype(np.float32)),
-            self._sums(self._weight * observation.flux),
-        )
-        self._kept = kept = (count > step / 3) & (data > 0)
-        self._data, count = data[kept], count[kept]
+        starts, stops, segment = np.array(bins).T.copy()
+        used, dust = lines.used.astype(np.float32), observation.from_lattice(extinction)
+        noise = ratio(used, observation.normalised_ivar, 0.0)
+        columns = [used, observation.flux / observation.continuum, noise, observation.pixels, dust]
+        sums = bin_sums(np.array(columns, np.float32), used, starts, stops)
+        kept = (sums[0] > step / 3) & (sums[1] > 0)
+        count, self._data, noise, pixel, dust = sums.compress(kept, axis=1)
+        self._bins, self._weight = (starts[kept], stops[kept]), used / observation.continuum
 
-        def mean(values: Array) -> Array:
-            return self._sums(values * lines.used)[kept] / count
-
-        place = mean(np.log(observation.wavelength))[:, None] / _SMOOTH_SCALE
-        noise = mean(1 / (observation.normalised_ivar + ~lines.used)) / count
-        segment = np.repeat(np.arange(len(columns)), list(map(len, columns)))[kept]
-        dust = LN_PER_MAG * mean(extinction[observation.pixels])
-        covariance = _SMOOTH_ERROR**2 * matern52(place, place) + np.diag(_BIN_ERROR**2 + noise)
-        covariance += _FREE**2 * (segment == segment[:, None])
+        place = pixel / count * (observation.lattice.step * np.log(10) / _SMOOTH_SCALE)
+        covariance = _SMOOTH_ERROR**2 * matern52_at((place - place[:, None]) ** 2)
+        covariance += np.diag(_BIN_ERROR**2 + noise / count**2)
+        covariance += _FREE**2 * (segment[kept] == segment[kept, None])
         whiten = inverse_root(covariance)
-        self._whiten = whiten * one_sigma**0.5
-        self._dust = whiten @ dust / np.linalg.norm(whiten @ dust)
+        self._whiten, dust = whiten.T * one_sigma**0.5, whiten @ (dust / count)
+        self._dust = dust / (dust @ dust) ** 0.5
 
     def residuals(self, state: Array, model: Array) -> Array:
-        sums = self._sums(model * self._weight)[:, self._kept].astype(float)
+        sums = bin_sums(model, self._weight, *self._bins)
         linearised = sums / sums[0]
         linearised[0] = np.log(sums[0] / self._data)
-        white = linearised @ self._whiten.T
+        white = linearised @ self._whiten
         reddening = white @ self._dust
         if reddening[0] > 0:
-            white -= np.outer(reddening, self._dust)
+            white -= reddening[:, None] * self._dust
         return white.astype(np.float32)
-
-    def _sums(self, values: Array) -> Array:
-        return np.add.reduceat(values, self._starts, axis=-1)

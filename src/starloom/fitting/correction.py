@@ -114,15 +114,17 @@ class Correction:
 
     def continuum_at(self, labels: Array, pixels: Array) -> Array:
         """The smooth factor that gives the model the continuum of real stars, at these pixels."""
-        knots = (
-            matern52_at(self.distances(features(labels), self.continuum_centres))
-            @ self.continuum_weights
-        )
+        near = matern52_at(self.distances(features(labels), self.continuum_centres))
+        knots = near.astype(np.float32) @ self._continuum_weights
         return np.exp(np.interp(pixels, self.continuum_pixels, knots), dtype=np.float32)
 
     def distances(self, point: Array, others: Array) -> Array:
         """Squared, from one star's ``features`` to each of the ``others``, in the map's scales."""
         return squared_distances(others, point, self.map_scales)
+
+    @cached_property
+    def _continuum_weights(self) -> Array:
+        return self.continuum_weights.astype(np.float32)
 
     @cached_property
     def _finite_variance(self) -> tuple[Array, Array]:

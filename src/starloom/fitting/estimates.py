@@ -189,7 +189,7 @@ def _quality(screened: Screened, measured: Measurement, gauge: Gauge) -> Row:
     ivar = observation.normalised_ivar[columns][lines.used[columns]]
     row = {
         "av_err_raw": dust.av_error,
-        "av_in_range": gauge.continuum.has_av_range,
+        "av_in_range": gauge.continuum.dust.in_range,
         "chi2_hf": chi2,
         "chi2_lines": chi2,
         "chi2_pixels": lines.count,

@@ -85,14 +85,14 @@ class Gauge:
         response = np.zeros((BROADENING + 1, len(state)))
         response[FROM_STATE, places(0)] = 1
         response[RV] *= lattice.pixel_speed
-        response[AV, STELLAR] = self.continuum.av_slopes(at.model)[STELLAR]
+        response[AV, STELLAR] = self.continuum.dust.av_slopes(at.model)[STELLAR]
         values = response @ state
         values[STELLAR] += offsets
         values[AV], values[RV] = dust.av, velocity_of(state[parameters.SHIFT], lattice)
 
         random, faults = response @ random @ response.T, response @ faults @ response.T
         random[AV, AV] += dust.av_error**2
-        faults[AV, AV] += systematic.flux_calibration**2 / self.continuum.curve_variance
+        faults[AV, AV] += systematic.flux_calibration**2 / self.continuum.dust.curve_variance
         centre = values + response @ linear.step
         if not np.isfinite(centre @ (random + faults) @ centre):
             raise FloatingPointError("its errors are not finite")

@@ -8,7 +8,7 @@ import numpy as np
 from starloom.catalogue.models import Changed, Row, best_model
 from starloom.catalogue.posterior import Posterior
 from starloom.execution.threads import one_blas_thread
-from starloom.fitting.continuum import Continuum
+from starloom.fitting.dust import Dust
 from starloom.fitting.fitter import Fitter
 from starloom.fitting.parameters import STELLAR
 from starloom.fitting.spectrum import Spectrum
@@ -75,10 +75,10 @@ def refit(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> R
         unreddened = unreddened * correction.continuum_at(
             to_labels(best.state[STELLAR]), observation.pixels
         )
-    dust = Continuum(observation, fitter.basis.extinction, fitter.settings.continuum)
+    dust = Dust(observation, fitter.basis.extinction, fitter.settings.continuum.av_range)
     curve = fitter.basis.extinction[observation.pixels]
-    dimming = (np.log(unreddened) - dust.ln_flux) / LN_PER_MAG
-    dimming -= dust.segment_means(dimming - row["av"] * curve).repeat(observation.lengths)
+    dimming = (row["av"] * dust.curve - dust.fit(unreddened[None]).left) / LN_PER_MAG
+    dimming += row["av"] * curve
 
     own = observation.exposures[0].columns
     segment = np.arange(len(observation.segments)).repeat(observation.lengths)
@@ -92,7 +92,7 @@ def refit(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> R
         used=lines.used[own],
         shift=1 + np.nan_to_num(row["rv"]) / LIGHT_SPEED,
         curve=curve[own],
-        dimming=np.where(dust.av_weight > 1e-6 * dust.av_weight.max(), dimming, np.nan)[own],
+        dimming=np.where(dust.weight > 1e-6 * dust.weight.max(), dimming, np.nan)[own],
         steps=steps,
         excess=excess,
         is_chain=chain is not None,

@@ -106,3 +106,39 @@ def orthonormal_polynomials(x: Array, weight: Array, order: int) -> Array:
         for i in range(len(x)):
             new[i] /= norm
     return out
+
+
+@kernel
+def evenly_sampled(ivar: Array, start: int, stop: int, stride: int) -> tuple[Array, Array]:
+    """One good column in each ``stride``, and the last; and how many each stands for."""
+    columns, count = np.empty((stop - start) // stride + 2, np.int64), 0
+    shares, waiting, last = np.zeros(len(columns)), 0, start
+    for i in range(start, stop):
+        if ivar[i] > 0:
+            last, waiting = i, waiting + 1
+            if not count or waiting == stride:
+                columns[count], shares[count] = i, waiting
+                count, waiting = count + 1, 0
+    if waiting:
+        columns[count], shares[count] = last, waiting
+        count += 1
+    for k in range(count):  # from the gap before each sample, to half of the gap on each side
+        shares[k] = (shares[k] + (shares[k + 1] if k + 1 < count else 1)) / 2
+    return columns[:count], shares[:count]
+
+
+@kernel
+def bin_sums(spectra: Array, weight: Array, starts: Array, stops: Array) -> Array:
+    """(line, bin): the weighted sum of each spectrum over each range of columns."""
+    out = np.empty((len(spectra), len(starts)))
+    for line in range(len(spectra)):
+        for k in range(len(starts)):
+            own, weights, total = (
+                spectra[line, starts[k] : stops[k]],
+                weight[starts[k] :],
+                np.float32(0),
+            )
+            for i in range(len(own)):
+                total += own[i] * weights[i]
+            out[line, k] = total
+    return out
