@@ -33,7 +33,10 @@ def truncated(centres: Array, covariance: Array, low: Array, high: Array) -> Tru
     low, high, ln_mass = low - centres, high - centres, np.zeros(centres.shape[:-1])
     # Each pair of limits is stood in for by a factor exp(height + pull x − precision x² / 2).
     height, pull, precision = np.zeros((3, *centres.shape))
-    for k in list(range(centres.shape[-1])) * _ROUNDS:
+    limited = [
+        k for k in range(centres.shape[-1]) if np.isfinite([low[..., k], high[..., k]]).any()
+    ]
+    for k in limited * _ROUNDS:
         column, now = covariance[..., k].copy(), mean[..., k].copy()
         variance = np.maximum(column[..., k], 1e-30)
         without = 1 / np.maximum(1 / variance - precision[..., k], 1e-9 / variance)

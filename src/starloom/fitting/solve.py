@@ -22,6 +22,8 @@ _HOT = np.log(7500)
 """ln K; above this the continuum helps the lines."""
 _SETTLED = 0.08
 """The corrected fit stops within this many standard deviations of noise and model error."""
+_FIRST = 5e-3
+"""The gain, relative to χ², at which a model is good enough to weigh and screen the data by."""
 _GAUSSIAN_WINS = 1.5
 """Standard deviations by which a Gaussian must fit better for broadening not to be rotation."""
 
@@ -101,7 +103,7 @@ def _rough_fit(model: Model, search: Search, weights: Weights) -> Outcome:
     bounds = model.bounds.copy()
     bounds[:, BROADENINGS] *= [not exposure.lsf_measured for exposure in observation.exposures]
     problem = Problem(model, (lines,), bounds)
-    minima = problem.minima([problem.given(first, linearised), *rivals], ROUGH)
+    minima = problem.minima([problem.given(first, linearised), *rivals], _FIRST)
     if gain is not None and (bounds != model.bounds).any():
         broadened = Problem(model, (lines,), model.bounds)
         if broadened.gain(minima[0]) > gain * minima[0].chi2.value:
@@ -121,7 +123,7 @@ def _with_rotation(gaussian: Outcome) -> Outcome:
     broadenings = gaussian.best.state[BROADENINGS]
     if not is_detected(model, broadenings, np.zeros(1)):
         return gaussian
-    best, one_sigma = gaussian.best, gaussian.one_sigma
+    best, one_sigma = problem.descend(gaussian.best, ROUGH), gaussian.one_sigma
     variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()
     if not is_detected(model, broadenings, variances[BROADENINGS]):
         return gaussian

@@ -19,8 +19,8 @@ _BORDERS = np.log([3500, 4100, 4700, 5400, 6300, 7600, 10_500]).tolist()
 _OVERLAP = 0.04
 """A descent keeps its zone this far past a border, so that χ² has no step where it settles."""
 _SAMPLES = 600
-_TOLERANCE = 6e-4
-"""The rms in ln flux that a zone may lose, for 95% of its models; a fifth of the basis's own."""
+_TOLERANCE = 1e-3
+"""The rms in ln flux that a zone may lose, for 95% of its models; a third of the basis's own."""
 
 
 @dataclass(frozen=True)
