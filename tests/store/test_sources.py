@@ -22,7 +22,7 @@ def colour(name):
 
 
 def test_remarks_do_not_count_and_text_does():
-    bare = "\nLIMIT = 3\ndef colour(name):\n    return \"#fff\" if name == 'a # b' else name\n"
+    bare = "LIMIT = 3\ndef colour(name):\n    return \"#fff\" if name == 'a # b' else name"
     assert without_remarks(CODE) == bare
     assert without_remarks(CODE.replace("#fff", "#ffe")) != bare
 

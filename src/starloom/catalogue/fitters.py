@@ -52,6 +52,12 @@ def native_fitter(
     return NativeFitter(fitter, Fitter(basis, Corrections(key, (nothing,), {}), fitter.settings))
 
 
-@lru_cache(maxsize=4)
 def _default_fitter(settings: Fit) -> Fitter:
+    if not _kept_fitter(settings).basis.path.exists():  # the user has emptied the cache
+        _kept_fitter.cache_clear()
+    return _kept_fitter(settings)
+
+
+@lru_cache(maxsize=4)
+def _kept_fitter(settings: Fit) -> Fitter:
     return open_fitter(default_basis(), DEFAULT_CORRECTION, settings)

@@ -91,7 +91,8 @@ def fit(
     """
     priors = parse_priors(prior or [])
     if not scheduler:
-        process.hide("dask", "cffi")
+        process.hide("dask")
+    process.load_kernels_quickly()
 
     from starloom.cli.fit_files import fit_files
     from starloom.cli.outputs import Outputs

@@ -55,6 +55,20 @@ def hide(*packages: str) -> None:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
+def load_kernels_quickly() -> None:
+    """For a command that fits, or that draws a fit."""
+    if _is_own:
+        from starloom.fitting.kernels.jit import defer_compiler
+
+        defer_compiler()
+        # A kernel that sums an array loads this module, which looks for SciPy's BLAS. None uses it.
+        if (blas := "scipy.linalg.cython_blas") not in sys.modules:
+            hide(blas)
+            import numba.np.arraymath  # noqa: F401
+
+            del sys.modules[blas]
+
+
 def _stop(number: int, _: object) -> None:
     """Leave as an interrupt does, so that drafts are removed and workers are stopped."""
     signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the cleaning short

@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -61,6 +62,12 @@ class Zones:
             row[:] = combine(factors[:1], spline, nodes)[0]
         return out
 
+    @cached_property
+    def _metric(self) -> Array:
+        """(component, component): mean products of the vectors, where lines are sharp."""
+        sharp = self.basis.vectors[len(self.basis.sigma) // 8].astype(float)
+        return np.asarray(sharp @ sharp.T / max(self.basis.covered.sum(), 1))
+
     def _band(self, table: Array, make: Callable[[int], Array]) -> Band:
         pixels = range(self.basis.lattice.size)
         return Band(len(self.basis.sigma), table.shape[1], pixels, make)
@@ -75,8 +82,7 @@ class Zones:
         ]
         samples = self.coefficients(points)
 
-        sharp = basis.vectors[len(basis.sigma) // 8].astype(float)
-        metric = sharp @ sharp.T / max(basis.covered.sum(), 1)
+        metric = self._metric
         power, mix = np.linalg.eigh(samples @ metric @ samples.T)
         power, mix = power[::-1].clip(0), mix[:, ::-1]
         lost = np.sqrt(np.cumsum((mix**2 * power)[:, ::-1], axis=1)[:, ::-1])

@@ -30,7 +30,6 @@ _REMARK = re.compile(
     | ( \"{3}[\s\S]*?\"{3} | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+' )  # text, which stays
     """
 )
-_LINE_END = re.compile(r" *\n(?: *\n)*")
 
 
 def source_files(*modules: str) -> list[Path]:
@@ -76,7 +75,8 @@ def code_key(*modules: str) -> str:
 
 def without_remarks(source: str) -> str:
     """Python source without its comments, docstrings and blank lines."""
-    return _LINE_END.sub("\n", "".join(filter(None, _REMARK.split(f"\n{source}"))))
+    lines = "".join(filter(None, _REMARK.split(f"\n{source}"))).split("\n")
+    return "\n".join(filter(None, map(str.rstrip, lines)))
 
 
 def files_in(path: Path) -> list[Path]:

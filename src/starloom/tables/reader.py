@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import from_bytes
 
 from starloom.errors import StarloomError
 from starloom.schema import Array
@@ -68,6 +67,8 @@ def parse_table(path: Path) -> pd.DataFrame:
 
 
 def _from_text(content: bytes, path: Path) -> list[Table]:
+    from charset_normalizer import from_bytes
+
     text = str(from_bytes(content, 1, 1, np.inf, _ENCODINGS, preemptive_behaviour=False).best())
     if "\0" in text or text == "None":
         raise StarloomError("not FITS, Parquet or text")

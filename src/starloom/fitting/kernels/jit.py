@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from starloom.store.cache import cache_folder
@@ -46,6 +49,28 @@ def inner(function: F) -> F:
 def inlined(function: F) -> F:
     """For a kernel that another calls in its innermost loop."""
     return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def defer_compiler() -> None:
+    """Put off the loading of numba's compiler until something has to be compiled.
+
+    Before it reads a kernel from its cache, numba imports its implementations of all of Python and
+    NumPy, and SciPy's linear algebra. That takes a fifth of a small fit's time, and our kernels
+    need only its memory manager. Other programs' kernels may need more, so this is only for a
+    process that runs starloom alone.
+    """
+    context = cpu_target.target_context
+
+    class Restorer(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            if vars(context).pop("refresh", None):
+                context.refresh()
+
+        def on_end(self, _: event.Event) -> None:
+            pass
+
+    context.refresh = lambda: rtsys.initialize(context)
+    event.register("numba:compile", Restorer())
 
 
 def forget_kernels() -> None:
