@@ -9,8 +9,9 @@ from support.synthetic import observe
 
 import starloom
 from starloom.catalogue.fitters import choose_fitter
+from starloom.catalogue.models import Changed
 from starloom.fitting.spectrum import each
-from starloom.report.refit import Changed, refit
+from starloom.report.refit import refit
 from starloom.schema import LABELS
 
 STAR = [5600, 4.2, -0.3, 0.1]

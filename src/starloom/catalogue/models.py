@@ -121,14 +121,14 @@ def _spread(best: BestModel, members: list[int], planes: dict[str, Array]) -> No
         row, own, unit = members[segment.exposure], segment.columns, segment.flux_unit
         free = np.isnan(planes["model"][row, segment.pixels])
         keep = known[own] & ((lines.observation.stated_ivar[own] > 0) | free)
-        values = (
-            model[own] * unit,
-            continuum[own] * unit,
-            weight[own] / np.float64(unit) ** 2,
-            lines.used[own],
-        )
-        for plane, pixels in zip(planes.values(), values, strict=True):
-            plane[row, segment.pixels][keep] = pixels[keep]
+        values = {
+            "model": model[own] * unit,
+            "continuum": continuum[own] * unit,
+            "weight": weight[own] / np.float64(unit) ** 2,
+            "used": lines.used[own],
+        }
+        for name, pixels in values.items():
+            planes[name][row, segment.pixels][keep] = pixels[keep]
 
 
 def _rows_for(spectra: xr.Dataset, catalogue: xr.Dataset) -> list[Row]:

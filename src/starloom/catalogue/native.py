@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from starloom.fitting.fitter import Fitter
+from starloom.fitting.observation import FEWEST_PIXELS
 from starloom.schema import LABELS
 from starloom.schema.fits import Columns
 from starloom.schema.spectra import PIXELS
@@ -35,6 +36,7 @@ class NativeFitter:
 
     @property
     def key(self) -> str:
+        """As ``Fitter.key``."""
         parts = self.coarse.key, self.fine.key, code_key(__name__)
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
@@ -54,15 +56,17 @@ def coarsened(spectra: xr.Dataset, lattice: Lattice) -> xr.Dataset:
     position, width = lattice.position_of(own.wavelength), own.step / lattice.step
     shape = spectra.sizes["spectrum"], lattice.size
     planes = {name: np.full(shape, kind.missing, kind.dtype) for name, kind in PIXELS.items()}
-    for row, values in enumerate(zip(*(spectra[name].values for name in PIXELS), strict=True)):
-        flux, ivar, sigma, segment = values
+    given = zip(
+        *(spectra[name].values for name in ("flux", "ivar", "lsf_sigma", "segment")), strict=True
+    )
+    for row, (flux, ivar, sigma, segment) in enumerate(given):
         for name in np.unique(segment[ivar > 0]):
             good = (segment == name) & (ivar > 0)
             index = np.flatnonzero(good)
-            if len(index) < 20 / width:
+            if len(index) < FEWEST_PIXELS / width:
                 continue
             span = np.arange(index[0], index[-1] + 1)
-            found = to_lattice(
+            new_flux, new_ivar, new_sigma = to_lattice(
                 position[span],
                 np.full(len(span), width),
                 np.where(good, flux, 0)[span].astype(float),
@@ -70,12 +74,9 @@ def coarsened(spectra: xr.Dataset, lattice: Lattice) -> xr.Dataset:
                 np.interp(span, index, sigma[index]) * width,
                 lattice,
             )
-            _, found_ivar, _ = found
-            new = (found_ivar > 0) & (planes["ivar"][row] == 0)
-            for plane, pixels in zip(
-                planes.values(), (*found, np.full(lattice.size, name)), strict=True
-            ):
-                plane[row, new] = pixels[new]
+            free = (new_ivar > 0) & (planes["ivar"][row] == 0)
+            planes["flux"][row, free], planes["ivar"][row, free] = new_flux[free], new_ivar[free]
+            planes["lsf_sigma"][row, free], planes["segment"][row, free] = new_sigma[free], name
     variables = {name: (("spectrum", "wavelength"), plane) for name, plane in planes.items()}
     return (
         spectra.drop_dims("wavelength")

@@ -6,8 +6,8 @@ import numpy as np
 
 from starloom import gp
 from starloom.fitting.correction import Correction
+from starloom.fitting.outcome import Outcome
 from starloom.fitting.parameters import STELLAR
-from starloom.fitting.solve import Outcome
 from starloom.grid.interpolation import to_labels
 from starloom.params.correction import CorrectionSettings
 from starloom.schema import Array

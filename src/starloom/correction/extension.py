@@ -11,8 +11,8 @@ from starloom.correction.selection import Calibrator
 from starloom.correction.stars import compare, fits_of, gathered
 from starloom.fitting.correction import Correction, features
 from starloom.fitting.fitter import Fitter
+from starloom.fitting.outcome import Outcome
 from starloom.fitting.parameters import MAPPED, STELLAR
-from starloom.fitting.solve import Outcome
 from starloom.grid.interpolation import to_labels
 from starloom.params.correction import CorrectionSettings
 

@@ -69,7 +69,7 @@ def learn(
             if outcome is not None:
                 found.labels[row] = to_labels(outcome.best.state[STELLAR])
                 if len(folds) == 1:
-                    found.residual[row] = compare(outcome, found.labels[row])[1]
+                    found.residual[row] = compare(outcome, found.labels[row]).residual
                 if np.isfinite(labelled[row].av):
                     found.continuum[row] = continuum_misfit(outcome, labelled[row].av)
         return correction, found
@@ -101,6 +101,7 @@ def learn(
         correction, later = extended(correction, others, fitter, settings)
         corrections.append(correction)
 
+    # ``later`` has the stars that extended the last correction, which saw them all.
     teachers = [star.spectrum.star for group in (labelled, *later) for star in group]
     libraries = {star.spectrum.library for star in labelled}
     dataset = as_dataset(corrections, basis.lattice, teachers, fold_of)

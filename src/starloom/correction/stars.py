@@ -9,8 +9,8 @@ from starloom.correction.selection import Calibrator
 from starloom.fitting.correction import Correction, Corrections
 from starloom.fitting.fitter import NO_FIT, Fitter
 from starloom.fitting.kernels.synthesis import TAPS, correlate, doppler_taps
+from starloom.fitting.outcome import Outcome
 from starloom.fitting.parameters import SHIFT, STELLAR
-from starloom.fitting.solve import Outcome
 from starloom.grid.interpolation import to_points
 from starloom.schema import Array
 
@@ -43,13 +43,13 @@ def fits_of(
     fitter = fitter.with_corrections(Corrections("", (correction,), {}))
     for calibrator in calibrators:
         try:
-            yield fitter.solve([calibrator.spectrum])[0]
+            yield fitter.solve([calibrator.spectrum])
         except NO_FIT:
             yield None
 
 
-def compare(outcome: Outcome, labels: Array) -> tuple[Array, Array, Array, Array]:
-    """One star's entries of ``Stars``, for the model at these labels and the fitted velocity."""
+def compare(outcome: Outcome, labels: Array) -> Stars:
+    """One star, without the first axis, against the model at these labels and its own velocity."""
     lines, state = outcome.lines, outcome.best.state.copy()
     observation, used = lines.observation, lines.used
     state[STELLAR] = to_points(labels)
@@ -69,9 +69,9 @@ def compare(outcome: Outcome, labels: Array) -> tuple[Array, Array, Array, Array
     correlate(at_rest, 0, size, observed, int(whole) + 1 - TAPS, doppler_taps(offset, 0.0, TAPS))
     residual, cover, sigma = at_rest[:3]
     residual[np.abs(cover - 1) > 0.02] = sigma[np.abs(cover - 1) > 0.02] = np.nan
-    return labels, residual, at_rest[3:], sigma
+    return Stars(labels, residual, at_rest[3:], sigma)
 
 
-def gathered(comparisons: list[tuple[Array, Array, Array, Array]]) -> Stars:
+def gathered(comparisons: list[Stars]) -> Stars:
     """The results of ``compare`` for one star or more."""
-    return Stars(*map(np.array, zip(*comparisons, strict=True)))
+    return Stars(*(np.array([getattr(one, f.name) for one in comparisons]) for f in fields(Stars)))

@@ -12,8 +12,8 @@ import numpy as np
 from starloom.fitting.kernels.algebra import weighted_gram
 from starloom.fitting.kernels.synthesis import TAPS, doppler_taps
 from starloom.fitting.lines import Lines
+from starloom.fitting.outcome import Outcome
 from starloom.fitting.parameters import BROADENING
-from starloom.fitting.solve import Outcome
 from starloom.schema import Array
 
 _REACH_KMS = 450

@@ -5,18 +5,16 @@ A_V and the calibration polynomial included, so that a step is one short interpo
 small quadratic form. The labels themselves are not linearised.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from starloom.fitting.kernels.algebra import gram, inverse_curvature
 from starloom.fitting.kernels.metropolis import RANK, walk
+from starloom.fitting.outcome import Chain, Outcome
 from starloom.fitting.parameters import STELLAR
-from starloom.fitting.solve import Outcome
 from starloom.fitting.terms import Chi2
-from starloom.grid.interpolation import to_labels
 from starloom.params.fit import ChainSettings
-from starloom.schema import Array
 
 _PROBES = np.random.default_rng(0).normal(size=(20, 4))
 _PROBES *= np.linspace(0.6, 1.5, 20)[:, None] / np.linalg.norm(_PROBES, axis=1, keepdims=True)
@@ -24,26 +22,7 @@ _PROBES = np.r_[_PROBES, -_PROBES]
 """Points at which the chain's reach is sampled, in units where χ² rises by 1."""
 
 
-@dataclass(frozen=True)
-class Chain:
-    points: Array
-    """The accepted steps after the burn-in, in the spline's coordinates."""
-    chi2: Array
-    capped: bool
-
-    def moments(self, best: Array) -> tuple[Array, Array, Array]:
-        """The error of the ``best`` labels, and the Bayesian mean and error (Eq. 9–13)."""
-        excess = self.chi2 - self.chi2.min()
-        near = excess <= 1
-        likelihood = np.exp(-excess[near])
-        likelihood /= likelihood.sum()
-        labels = to_labels(self.points[near])
-        mean = likelihood @ labels
-        variance = likelihood @ (labels - mean) ** 2
-        return np.sqrt(variance + (mean - best) ** 2), mean, np.sqrt(variance)
-
-
-def run_chain(outcome: Outcome, settings: ChainSettings, seed: int) -> tuple[Outcome, Chain]:
+def run_chain(outcome: Outcome, settings: ChainSettings, seed: int) -> Outcome:
     """Sample about the best fit. Where the chain finds a lower valley, move there and resample."""
     for last in (False, True):
         best, chain = outcome.best, _sample(outcome, settings, seed)
@@ -56,7 +35,7 @@ def run_chain(outcome: Outcome, settings: ChainSettings, seed: int) -> tuple[Out
             break
         others = [found for found in outcome.minima if found.differs_from(polished.state)]
         outcome = replace(outcome, minima=[polished, *others])
-    return outcome, chain
+    return replace(outcome, chain=chain)
 
 
 def _sample(outcome: Outcome, settings: ChainSettings, seed: int) -> Chain:

@@ -29,7 +29,8 @@ class Dust:
     def __init__(self, observation: Observation, extinction: Array, av_range: tuple[float, float]):
         self.observation, fewest = observation, observation.lattice.pixels_in(_LEAST_RANGE_KMS)
         data = observation.flux, observation.normalised_ivar, observation.wavelength
-        self.weight, self.pixels, self.in_range = dust_weights(*data, *map(float, av_range), fewest)
+        low, high = map(float, av_range)
+        self.weight, self.pixels, self.in_range = dust_weights(*data, low, high, fewest)
         self.curve = np.multiply(
             observation.from_lattice(extinction), -LN_PER_MAG, dtype=np.float32
         )

@@ -12,16 +12,18 @@ import numpy as np
 import xarray as xr
 
 from starloom.errors import StarloomError
-from starloom.fitting.chain import Chain, run_chain
+from starloom.fitting.chain import run_chain
 from starloom.fitting.correction import Corrections
-from starloom.fitting.estimates import Row, agrees, estimate
+from starloom.fitting.estimates import agrees, estimate
 from starloom.fitting.grid import Grid
 from starloom.fitting.kernels.jit import forget_kernels
 from starloom.fitting.model import Model
 from starloom.fitting.observation import Unfittable, prepare
 from starloom.fitting.oddities import Oddities, Templates
+from starloom.fitting.outcome import Outcome
+from starloom.fitting.rows import Row
 from starloom.fitting.search import Search
-from starloom.fitting.solve import Outcome, fit_corrected, fit_paper
+from starloom.fitting.solve import fit_corrected, fit_paper
 from starloom.fitting.spectrum import Spectrum, each
 from starloom.fitting.weights import CorrectedWeights, PaperWeights
 from starloom.fitting.zones import Zones
@@ -96,8 +98,8 @@ class Fitter:
         return CorrectedWeights(self.settings, model.grid.correction)
 
     @np.errstate(all="raise", under="ignore")
-    def solve(self, spectra: Sequence[Spectrum]) -> tuple[Outcome, Chain | None]:
-        """The minima of χ² for these visits of one star, and the paper's chain if it is run."""
+    def solve(self, spectra: Sequence[Spectrum]) -> Outcome:
+        """The minima of χ² for these visits of one star."""
         model = self.model_of(spectra)
         if model.grid not in self._searches:
             self._searches[model.grid] = Search(model.grid)
@@ -109,7 +111,7 @@ class Fitter:
         if not np.isfinite(outcome.best.chi2.matrix).all():
             raise FloatingPointError("χ² is not finite")
         if isinstance(weights, CorrectedWeights) or not self.settings.mcmc:
-            return outcome, None
+            return outcome
         seed = hashlib.sha256(spectra[0].spectrum_id.encode()).digest()[:8]
         return run_chain(outcome, self.settings.chain, int.from_bytes(seed))
 
@@ -145,10 +147,8 @@ class Fitter:
 
     def _rows(self, spectra: Sequence[Spectrum], repaired: bool = False) -> list[Row]:
         try:
-            outcome, chain = self.solve(spectra)
-            return estimate(
-                spectra, outcome, chain, self.weights_of(outcome.model), self._templates
-            )
+            outcome = self.solve(spectra)
+            return estimate(spectra, outcome, self.weights_of(outcome.model), self._templates)
         except Unfittable as error:
             failure, reason = error.args
         except NO_FIT as error:
@@ -163,7 +163,7 @@ class Fitter:
 
 def as_fits(columns: Columns) -> xr.Dataset:
     """Columns of ``schema.fits`` as a dataset along "spectrum"."""
-    return xr.Dataset({n: xr.Variable("spectrum", v, FITS[n].attrs) for n, v in columns.items()})
+    return xr.Dataset({n: ("spectrum", v, FITS[n].attrs) for n, v in columns.items()})
 
 
 def open_fitter(basis: Basis, correction: Path, settings: Fit) -> Fitter:

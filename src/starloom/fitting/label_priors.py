@@ -75,7 +75,9 @@ class BroadeningPrior:
 
     def __init__(self, scale: float, model: Model) -> None:
         rotation = (_USUAL_BROADENING_KMS / model.observation.lattice.pixel_speed) ** 2
-        self.sqrt_weights = scale / np.hypot(_USUAL_WIDTH_ERROR * model.variances, rotation)
+        self.sqrt_weights = scale / np.hypot(
+            _USUAL_WIDTH_ERROR * np.array(model.variances), rotation
+        )
         self.exposures = [slice(k, k + 1) for k in range(len(model.variances))]
 
     def residuals(self, state: Array, model: Array) -> Array:

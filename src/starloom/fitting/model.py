@@ -46,29 +46,28 @@ class Model:
         self._zones: list[Zone] = []
         exposures = observation.exposures
         sigmas = [observation.sigma[exposure.columns] for exposure in exposures]
-        self.variances = np.array([sigma @ sigma / len(sigma) for sigma in sigmas])
+        self.variances = [float(sigma @ sigma) / len(sigma) for sigma in sigmas]
         """Pixels²; of each exposure's stated line-spread function, on average."""
         self._segments = [
             _SegmentModel(grid, observation, segment, margin, self.variances[segment.exposure])
             for segment in observation.segments
         ]
 
-        narrowest, broadest = grid.basis.sigma[[0, -1], None] ** 2 - self.variances
-        narrowest = np.minimum(np.maximum(narrowest, -0.75 * self.variances), 0)
-        narrowest *= [not exposure.lsf_measured for exposure in exposures]
-        widths = np.array([narrowest, np.maximum(broadest, 0)])
-        if rotating:
-            widths[:] = [[_SLOWEST], [ROTATION_VARIANCE * fastest**2]]
-        shifts = np.outer([-reach, reach], [exposure.moving for exposure in exposures])
-        self.bounds = make_state(grid.basis.nodes.bounds, shifts, widths)
+        shifts, broadenings = [], []
+        sharpest, broadest = float(grid.basis.sigma[0]) ** 2, float(grid.basis.sigma[-1]) ** 2
+        for exposure, stated in zip(exposures, self.variances, strict=True):
+            shifts.append((-reach, reach) if exposure.moving else (0, 0))
+            least = 0 if exposure.lsf_measured else min(max(sharpest - stated, -0.75 * stated), 0)
+            gaussian = least, max(broadest - stated, 0)
+            broadenings.append((_SLOWEST, ROTATION_VARIANCE * fastest**2) if rotating else gaussian)
+        self.bounds = make_state(
+            grid.basis.nodes.bounds, np.array(shifts).T, np.array(broadenings).T
+        )
         """(2, state)"""
 
     def __call__(self, state: Array) -> Array:
         """The linearised model: flux, and its derivative by each of ``PARAMETERS``."""
-        model = np.empty((1 + len(PARAMETERS), len(self.observation.flux)), np.float32)
-        mixture = self.grid.mixture(self._zone_for(state[LN_TEFF]), state[STELLAR])
-        self._fill(model, mixture, state, True)
-        return model
+        return self._linearised(state, self._zone_for(state[LN_TEFF]))
 
     def along(self, state: Array, directions: Array) -> Array:
         """Uncorrected flux, linearised along directions among the whole basis's coefficients."""
@@ -76,16 +75,21 @@ class Model:
         coefficients = zones.coefficients(state[None, STELLAR])
         coefficients = np.concatenate([coefficients, directions], dtype=np.float32)
         model = np.empty((len(coefficients), len(self.observation.flux)), np.float32)
-        self._fill(model, [(coefficients, zones.whole.band)], state, False)
+        self._fill(model, [(coefficients, zones.whole.band)], state, kinematics=False)
         return model
 
     def flux_afresh(self, state: Array, known: Array) -> Array:
         """The flux that a new model would give at this state, where this one gave ``known``."""
-        if self._zone_for(state[LN_TEFF]) is self.grid.zone_at(state[LN_TEFF]):
-            return known
-        return Model(self.grid, self.observation, self.max_velocity, self.rotating)(state)[0]
+        zone = self.grid.zone_at(state[LN_TEFF])
+        return known if zone is self._zone_for(state[LN_TEFF]) else self._linearised(state, zone)[0]
+
+    def _linearised(self, state: Array, zone: Zone) -> Array:
+        model = np.empty((1 + len(PARAMETERS), len(self.observation.flux)), np.float32)
+        self._fill(model, self.grid.mixture(zone, state[STELLAR]), state, kinematics=True)
+        return model
 
     def _zone_for(self, ln_teff: float) -> Zone:
+        """A zone that this model has used before, if one reaches this far."""
         for zone in self._zones:
             if zone.low <= ln_teff <= zone.high:
                 return zone
@@ -115,11 +119,8 @@ class _SegmentModel:
     def __init__(
         self, grid: Grid, observation: Observation, segment: Segment, margin: int, typical: float
     ) -> None:
-        self.planes, self.columns, self.exposure = (
-            grid.basis.sigma,
-            segment.columns,
-            segment.exposure,
-        )
+        self.planes, self.columns = grid.basis.sigma, segment.columns
+        self.exposure = segment.exposure
         self.first_block = (segment.pixels.start - margin) // BLOCK
         start, stop = self.first_block * BLOCK, -(-(segment.pixels.stop + margin) // BLOCK) * BLOCK
         self.lead = segment.pixels.start - start
@@ -134,14 +135,17 @@ class _SegmentModel:
         # A star adds the same width everywhere, while a nominal width is off by a factor.
         measured = observation.exposures[segment.exposure].lsf_measured
         self.pattern = self.variance / (self.variance if measured else np.float32(typical))
+        self._widths: dict[float, Widths] = {}
+        """Those of the last broadening, which often does not change."""
 
     def at_rest(self, mixture: Mixture, broadening: float) -> Array:
         """Flux from the first line of the mixture, and its derivatives from the others."""
-        planes = synthesis.choose_planes(self.variance, self.pattern, broadening, self.planes)
-        widths = Widths(self.first_block, *planes)
+        if broadening not in self._widths:
+            planes = synthesis.choose_planes(self.variance, self.pattern, broadening, self.planes)
+            self._widths = {broadening: Widths(self.first_block, *planes)}
         spectra = np.zeros((len(mixture[0][0]), len(self.variance)), np.float32)
         for coefficients, band in mixture:
-            band.add_to(spectra, coefficients, widths)
+            band.add_to(spectra, coefficients, self._widths[broadening])
         np.exp(spectra[0], out=spectra[0])
         synthesis.finish(spectra, self.inside.start, self.inside.stop)
         return spectra

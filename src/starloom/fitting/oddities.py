@@ -12,8 +12,8 @@ from starloom.fitting.binary import double_lines
 from starloom.fitting.covariance import model_faults
 from starloom.fitting.kernels.algebra import combine, gram, inverse_curvature
 from starloom.fitting.lines import Lines
+from starloom.fitting.outcome import Outcome
 from starloom.fitting.parameters import LN_TEFF, SHIFTS
-from starloom.fitting.solve import Outcome
 from starloom.fitting.zones import Zones
 from starloom.grid.interpolation import to_points
 from starloom.schema import Array

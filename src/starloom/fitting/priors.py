@@ -30,10 +30,12 @@ class Priors:
     def of(cls, table: Array, moving: bool) -> "Priors":
         """From ``Spectrum.priors``. A spectrum at rest has no velocity to take one."""
         means, widths = table.copy()
-        means[LN_TEFF], widths[LN_TEFF] = np.log(means[LN_TEFF]), widths[LN_TEFF] / means[LN_TEFF]
         given = np.isfinite(means + widths)
         given[RV] &= moving
-        return cls(np.flatnonzero(given), means[given], widths[given] ** 2)
+        if given[LN_TEFF]:
+            widths[LN_TEFF] /= means[LN_TEFF]
+            means[LN_TEFF] = np.log(means[LN_TEFF])
+        return cls(given.nonzero()[0], means[given], widths[given] ** 2)
 
     def tension(self, measured: Measurement) -> Array:
         """For each prior, how many combined standard deviations the spectrum lies from it."""

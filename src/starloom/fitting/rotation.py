@@ -24,23 +24,25 @@ class Rotation(NamedTuple):
     vsini_limit: float = np.nan
 
 
-def broadening_errors(model: Model, fitted_variances: Array | float) -> Array:
-    """Of each exposure's broadening, in pixels², allowing for the error of its line width."""
-    measured = [exposure.lsf_measured for exposure in model.observation.exposures]
-    relative = np.where(measured, _MEASURED_ERROR, _STATED_ERROR)
-    return np.sqrt(fitted_variances + (2 * relative * model.variances) ** 2)
+def broadening_error(model: Model, exposure: int, variance: float) -> float:
+    """In pixels², from the fit's ``variance`` and the error of the exposure's stated line width."""
+    measured = model.observation.exposures[exposure].lsf_measured
+    relative = _MEASURED_ERROR if measured else _STATED_ERROR
+    return float((variance + (2 * relative * model.variances[exposure]) ** 2) ** 0.5)
 
 
-def is_detected(model: Model, broadenings: Array, fitted_variances: Array) -> bool:
+def is_detected(model: Model, broadenings: Array, variances: Array) -> bool:
     """Whether the lines of every exposure are clearly broader than the spectrograph makes them."""
-    sharp = model.variances**0.5 * model.observation.lattice.pixel_speed < _BROADEST_KMS
-    clear = broadenings > _DETECTION * broadening_errors(model, fitted_variances)
-    return bool((sharp & clear).all())
+    broadest = max(model.variances) ** 0.5 * model.observation.lattice.pixel_speed
+    return broadest < _BROADEST_KMS and all(
+        broadening > _DETECTION * broadening_error(model, exposure, variance)
+        for exposure, (broadening, variance) in enumerate(zip(broadenings, variances, strict=True))
+    )
 
 
 def rotation_of(model: Model, exposure: int, broadening: float, variance: float) -> Rotation:
     """v sin i if the model is rotating, and else an upper limit at three standard deviations."""
-    error = broadening_errors(model, variance)[exposure]
+    error = broadening_error(model, exposure, variance)
     speed = model.observation.lattice.pixel_speed / ROTATION_VARIANCE**0.5
     if model.rotating:
         return Rotation(speed * broadening**0.5, speed * error / (2 * broadening**0.5))

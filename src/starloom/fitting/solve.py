@@ -1,16 +1,16 @@
 """The two methods: which terms make up χ², and in what order they are minimised."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from starloom.fitting.balmer_jump import BalmerJump
 from starloom.fitting.continuum import Continuum, ContinuumTerm
-from starloom.fitting.descent import FINE, ROUGH, Problem, Solution
+from starloom.fitting.descent import ROUGH, Problem, Solution
 from starloom.fitting.kernels.algebra import inverse_curvature
 from starloom.fitting.label_priors import prior_terms
-from starloom.fitting.lines import Lines
 from starloom.fitting.model import Model
+from starloom.fitting.outcome import Outcome
 from starloom.fitting.parameters import BROADENINGS, LN_TEFF, SHIFT
 from starloom.fitting.rotation import is_detected
 from starloom.fitting.screening import judge
@@ -26,33 +26,6 @@ _FIRST = 5e-3
 """The gain, relative to χ², at which a model is good enough to weigh and screen the data by."""
 _GAUSSIAN_WINS = 1.5
 """Standard deviations by which a Gaussian must fit better for broadening not to be rotation."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A χ² and its minima."""
-
-    model: Model
-    lines: Lines
-    problem: Problem
-    """Its first term is ``lines``."""
-    minima: list[Solution]
-    """The best first."""
-    lf_ratio: float = np.nan
-    """min χ²_LF / min χ²_HF, where it was found."""
-    continuum_used: bool = False
-
-    @property
-    def best(self) -> Solution:
-        return self.minima[0]
-
-    @property
-    def one_sigma(self) -> float:
-        return self.lines.one_sigma(self.best.parts[0].residuals[0])
-
-    def refined(self, problem: Problem) -> "Outcome":
-        """The minima of another χ², from these."""
-        return replace(self, problem=problem, minima=problem.minima(self.minima, FINE))
 
 
 def fit_corrected(model: Model, search: Search, weights: CorrectedWeights) -> Outcome:
@@ -121,7 +94,7 @@ def _with_rotation(gaussian: Outcome) -> Outcome:
     """Where the lines are clearly broadened, try a rotation profile in place of the Gaussian."""
     model, problem, lines = gaussian.model, gaussian.problem, gaussian.lines
     broadenings = gaussian.best.state[BROADENINGS]
-    if not is_detected(model, broadenings, np.zeros(1)):
+    if not is_detected(model, broadenings, 0 * broadenings):
         return gaussian
     best, one_sigma = problem.descend(gaussian.best, ROUGH), gaussian.one_sigma
     variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()

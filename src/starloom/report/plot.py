@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from starloom.catalogue.fitters import choose_fitter, native_fitter
+from starloom.catalogue.models import Changed, Row
 from starloom.errors import StarloomError
 from starloom.fitting.fitter import Fitter, project_fitter
 from starloom.fitting.spectrum import Spectrum, each
@@ -15,7 +16,7 @@ from starloom.project import Project
 from starloom.report import drawing
 from starloom.report.fit_figure import COLUMNS, fit_figure
 from starloom.report.provenance import COLUMN, Provenance
-from starloom.report.refit import Changed, Row, refit
+from starloom.report.refit import refit
 from starloom.schema.catalogue import CATALOGUE
 from starloom.spectra.library import datasets
 from starloom.spectra.named import named_files

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starloom.catalogue.models import Changed, Row, best_model
+from starloom.catalogue.models import Row, best_model
 from starloom.catalogue.posterior import Posterior
 from starloom.execution.threads import one_blas_thread
 from starloom.fitting.dust import Dust
@@ -16,8 +16,6 @@ from starloom.grid.interpolation import to_labels
 from starloom.schema import LABELS, Array
 from starloom.spectral.extinction import LN_PER_MAG
 from starloom.spectral.lattice import LIGHT_SPEED
-
-__all__ = ["Changed", "Refit", "Row", "refit"]
 
 _DRAWS = 2000
 
@@ -62,7 +60,7 @@ def refit(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> R
     ]
     with one_blas_thread():
         best = best_model(fitter, spectra, rows)
-        chain = fitter.solve(spectra)[1] if fitter.corrections is None else None
+        chain = fitter.solve(spectra).chain if fitter.corrections is None else None
     if chain:
         steps, excess = to_labels(chain.points), chain.chi2 - chain.chi2.min(initial=np.inf)
     else:

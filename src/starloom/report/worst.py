@@ -4,13 +4,14 @@ from collections.abc import Hashable
 
 import xarray as xr
 
+from starloom.catalogue.models import Changed, Row
 from starloom.errors import StarloomError
 from starloom.fitting.fitter import Fitter
 from starloom.fitting.spectrum import each
 from starloom.report.drawing import DIGITS, axis_name, panel
 from starloom.report.fit_figure import WAVELENGTH, draw_spectrum, flag_names
 from starloom.report.page import Block, Chapter, Gallery, PageTable, Picture, Text, not_run, number
-from starloom.report.refit import Changed, Row, refit
+from starloom.report.refit import refit
 from starloom.schema import LABELS
 from starloom.store.frames import frame_of
 
