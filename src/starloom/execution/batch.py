@@ -33,13 +33,17 @@ class Stored:
 
     store: "Sealed"
     rows: Array
+    """In ascending order, and close together."""
     facts: Columns
     """All else about these spectra. It is sent, since its chunks hold far more rows."""
 
     def read(self) -> xr.Dataset:
         whole = self.store.open()
         columns = [name for name, v in whole.variables.items() if v.dims == ("spectrum",)]
-        pixels = whole.drop_vars(columns).isel(spectrum=self.rows).compute()
+        first, last = self.rows[[0, -1]]  # zarr reads a slice sooner than a list
+        pixels = whole.drop_vars(columns).isel(spectrum=slice(first, last + 1)).compute()
+        if len(self.rows) <= last - first:
+            pixels = pixels.isel(spectrum=self.rows - first)
         return pixels.assign({name: ("spectrum", values) for name, values in self.facts.items()})
 
     def part(self, rows: Array) -> "Stored":

@@ -33,7 +33,7 @@ Pieces = Iterator[Piece]
 _IN_A_CLONE = "Git does not hold your spectra, so a clone needs its own copy of them."
 _OTHER = {"urls": "only the downloads", "miles": "the MILES library"}
 _LARGEST = 500_000_000
-"""Bytes. A larger file is streamed by this process, while the workers write its chunks."""
+"""Bytes. A larger file is streamed by this process, and the workers are sent its spectra."""
 
 
 def ingest(project: Project, name: str = "survey") -> None:

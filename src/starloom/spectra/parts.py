@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,12 +21,14 @@ from starloom.spectra.sharing import FileMap
 from starloom.spectra.standard import standardise
 from starloom.spectral.lattice import Lattice
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BATCH = 256
 """The most spectra in a part."""
-_FILES_A_TASK = 128
+_ITEMS_A_TASK = 128
 _BYTES_A_TASK = 32_000_000
+_BYTES_A_PIXEL = 32
 
 
 class Names(NamedTuple):
@@ -104,17 +106,18 @@ def read_parts(
         Whichever process makes a part calls this on it, and hands back the result.
     largest
         A task hands back all its parts at once. So a file of more bytes than this is read here,
-        a part at a time.
+        a few spectra at a time, which ``map_`` then resamples.
     """
     sized = ((group, _size(group)) for group in exposure_files(files, map_))
-    task = partial(_read, unstated=unstated, lattice=lattice, keep=keep)
+    resampled = partial(_resampled, unstated=unstated, lattice=lattice, keep=keep)
     for is_large, run in groupby(sized, lambda pair: pair[1] > largest):
         if is_large:
             spectra = named_groups((group for group, _ in run), unstated.columns)
-            yield from map(keep, resample(spectra, unstated, lattice))
+            tasks = _tasks((named, _bytes_in(named)) for named in spectra)
+            results = map_(resampled, tasks, _no_files)
         else:
-            for results in map_(task, _tasks(run), _files_of):
-                yield from results
+            results = map_(partial(_read, unstated.columns, resampled), _tasks(run), _files_of)
+        yield from chain.from_iterable(results)
 
 
 def _standardised(named: Named, unstated: Unstated, lattice: Lattice) -> dict[str, Any]:
@@ -135,13 +138,19 @@ def _size(group: Group) -> int:
         return 0
 
 
-def _tasks(sized: Iterable[tuple[Group, int]]) -> Iterator[list[Group]]:
-    task: list[Group] = []
+def _bytes_in(named: Named) -> int:
+    arms = [] if isinstance(named.item, Unreadable) else named.item
+    return sum(arm.flux.size for arm in arms) * _BYTES_A_PIXEL
+
+
+def _tasks(sized: Iterable[tuple[Item, int]]) -> Iterator[list[Item]]:
+    """Items, each with its size in bytes, in lists that are worth a task."""
+    task: list[Item] = []
     total = 0
-    for group, size in sized:
-        task.append(group)
+    for item, size in sized:
+        task.append(item)
         total += size
-        if len(task) == _FILES_A_TASK or total > _BYTES_A_TASK:
+        if len(task) == _ITEMS_A_TASK or total > _BYTES_A_TASK:
             yield task
             task, total = [], 0
     if task:
@@ -152,7 +161,19 @@ def _files_of(groups: list[Group]) -> Iterator[Path]:
     return (path for group in groups for path in group.values())
 
 
+def _no_files(spectra: list[Named]) -> list[Path]:
+    return []
+
+
 def _read(
-    groups: list[Group], unstated: Unstated, lattice: Lattice, keep: Callable[[Part], Result]
+    columns: Mapping[Any, str] | None,
+    then: Callable[[Iterable[Named]], Result],
+    groups: list[Group],
+) -> Result:
+    return then(named_groups(groups, columns))
+
+
+def _resampled(
+    spectra: Iterable[Named], unstated: Unstated, lattice: Lattice, keep: Callable[[Part], Result]
 ) -> list[Result]:
-    return list(map(keep, resample(named_groups(groups, unstated.columns), unstated, lattice)))
+    return list(map(keep, resample(spectra, unstated, lattice)))
