@@ -10,14 +10,13 @@ the disk, a spectrum has 1,008 pixels, from 4470 to 5637 Å. A quarter are secon
 import argparse
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from survey_cluster import dask_cluster, kill_a_busy_worker
 from survey_inputs import write_lamost
 from survey_scale import DVC, ROOT, print_stages, use_this_environment, watch
 
@@ -70,16 +69,10 @@ def scale(folder, counts, basis):
 
 
 def same(folder, count, basis):
-    from distributed import Client, LocalCluster
-
     with survey(folder, count, basis) as project:
         subprocess.run(["dvc", "repro", "-q", "correction"], cwd=project.root, check=True)
-        found = {f"{jobs} local": rebuilt(project, {"STARLOOM_JOBS": jobs}) for jobs in "12"}
-        private = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **private)
-        with cluster, Client(cluster) as client:
-            address = {"STARLOOM_SCHEDULER": cluster.scheduler_address}
-            found["a scheduler"] = rebuilt(project, address, client)
+        found = {"One worker": rebuilt(project, 1), "Two workers": rebuilt(project, 2)}
+        found["A scheduler, with a worker killed in each stage"] = rebuilt(project, None)
     for name, checksums in found.items():
         print(f"{name}: {' '.join(checksum[:8] for checksum in checksums)}")
     if len(set(found.values())) > 1:
@@ -87,32 +80,21 @@ def same(folder, count, basis):
     print(f"The tables of {count:,} spectra are the same, byte for byte.")
 
 
-def rebuilt(project, environment, client=None):
-    """The tables' checksums after the stages have run afresh, each losing a cluster's worker."""
+def rebuilt(project, jobs):
+    """The tables' checksums after the stages have run afresh; without ``jobs``, on a cluster."""
     shutil.rmtree(project.cache / "fits", ignore_errors=True)
     for stage in STAGES:
-        command = ["starloom", "stage", *stage.split()]
-        if client:
-            client.wait_for_workers(2)  # the killed one's nanny starts another
-        pids = client.run(os.getpid) if client else {}
-        with subprocess.Popen(command, cwd=project.root, env=os.environ | environment) as process:
-            if client:
-                kill_a_busy_worker(client, pids, process)
-                print(f"A worker was killed during {stage}.", flush=True)
+        with nullcontext() if jobs else dask_cluster(project.root.parent / "dask") as cluster:
+            workers = (
+                {"STARLOOM_JOBS": str(jobs)} if jobs else {"STARLOOM_SCHEDULER": cluster.address}
+            )
+            command = ["starloom", "stage", *stage.split()]
+            with subprocess.Popen(command, cwd=project.root, env=os.environ | workers) as process:
+                if cluster and not kill_a_busy_worker(cluster, process):
+                    sys.exit(f"{stage} ended before a worker could be killed")
         if process.returncode:
             sys.exit(f"{stage} failed")
     return tuple(sha256(project.product(name)) for name in TABLES)
-
-
-def kill_a_busy_worker(client, pids, process):
-    sightings = 0
-    while process.poll() is None:
-        busy = [worker for worker, tasks in client.processing().items() if tasks]
-        sightings += bool(busy)
-        if busy and sightings > 10:
-            return os.kill(pids[busy[0]], signal.SIGKILL)
-        time.sleep(0.05)
-    sys.exit("The stage ended before a worker could be killed.")
 
 
 def main():

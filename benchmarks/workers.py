@@ -1,104 +1,125 @@
 """What a spectrum costs a worker and the coordinator, and so where more workers stop helping.
 
-    python benchmarks/workers.py    # after `make`; a few minutes, and 1 GB of temporary files
+    python benchmarks/workers.py    # after `make`; a few minutes, and 2 GB of temporary files
 
-Each figure is the processor time that 2 × N spectra take beyond N, so start-up is left out of it.
+The spectra are LAMOST-like files of 3,900 pixels. Each figure is the processor time that a large
+survey takes beyond a small one, for each spectrum, so start-up is left out of it.
 """
 
 import argparse
+import io
+import os
 import resource
+import shutil
 import time
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from astropy.table import Table
+from survey_cluster import dask_cluster
+from survey_inputs import write_lamost
 
-from starloom.execution import driver
-from starloom.execution.reading import MANY_FILES, reading_map
+from starloom.execution.driver import fit_spectra
 from starloom.fitting.fitter import project_fitter
-from starloom.io.spectra import iter_spectra
+from starloom.pipeline import catalogue, fit, ingest
 from starloom.project import Project
-from starloom.spectra.inputs import find_inputs
+from starloom.store.rows import BLOCK
 from starloom.store.verified import open_store, write_store
 
-JOBS = 2
-RESOLUTION = 0.05
-"""ms; a shorter time is lost in the noise."""
+FILES = 2048, 10_240
+ROWS = 2 * BLOCK, 6 * BLOCK
+"""The catalogue's tasks are large, so its surveys are copies of the smaller one's fits."""
 
 
-def seconds(work):
-    """Processor time here and in the workers, and the time on the clock."""
+def new_project(root, built):
+    project = Project(root)
+    for name in ("basis.zarr", "correction.zarr"):
+        shutil.copytree(built.product(name), project.product(name))
+    (root / "params.yaml").touch()
+    return project
+
+
+def copy_fits(source, target, count):
+    for name, kind in (("survey.zarr", "spectra"), ("fits.zarr", "fits")):
+        table = open_store(source.product(name), kind).drop_dims("wavelength", errors="ignore")
+        copy, rows = np.divmod(np.arange(count), table.sizes["spectrum"])
+        table = table.load().isel(spectrum=rows)
+        if "star_id" in table:
+            table["star_id"] += "-" + copy.astype(str).astype(object)
+        write_store(table, target.product(name), kind, chunks={"spectrum": BLOCK})
+
+
+def fit_afresh(project):
+    shutil.rmtree(project.cache, ignore_errors=True)
+    fit.run(project)
+
+
+def fit_sent(project):
+    """What the coordinator does for workers that do not share its disk."""
+    spectra = open_store(project.product("survey.zarr"), "spectra")
+    scheduler = os.environ.get("STARLOOM_SCHEDULER")
+    with TemporaryDirectory() as memo:
+        fit_spectra(spectra, project_fitter(project), memo=Path(memo), jobs=2, scheduler=scheduler)
+
+
+def seconds(step, project, cluster):
+    """Processor time of the coordinator, the scheduler and the workers."""
 
     def now():
+        if cluster:
+            used = [sum(p.cpu_times()[:2]) for p in (cluster.scheduler, *cluster.workers)]
+            return np.array([time.process_time(), used[0], sum(used[1:])])
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return np.array([time.process_time(), children.ru_utime + children.ru_stime, time.time()])
+        return np.array([time.process_time(), 0, children.ru_utime + children.ru_stime])
 
     start = now()
-    work()
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        step(project)
     return now() - start
 
 
-def report(name, work, count):
-    once, twice = (seconds(lambda size=size: work(size)) for size in (count, 2 * count))
-    coordinator, worker, _ = 1000 * (twice - once) / count
-    start_up = max(2 * once[2] - twice[2], 0)
-    cost, limit = f"{coordinator:.2f}", f"{worker / max(coordinator, RESOLUTION):.0f}"
-    if coordinator < RESOLUTION:
-        cost, limit = f"under {RESOLUTION}", f"over {limit}"
-    print(f"| {name} | {cost} | {worker:.2f} | {limit} | {start_up:.1f} |", flush=True)
+def report(name, step, projects, counts, cluster):
+    small, large = projects
+    seconds(step, small, cluster)  # imports and compiles
+    extra = seconds(step, large, cluster) - seconds(step, small, cluster)
+    coordinator, scheduler, worker = 1000 * extra / (counts[1] - counts[0])
+    costs = f"{coordinator:.3f} | {f'{scheduler:.3f}' if cluster else ''} | {worker:.3f}"
+    busy = worker / max(coordinator, scheduler)
+    print(f"| {name} | {'dask' if cluster else 'local'} | {costs} | {busy:.0f} |", flush=True)
 
 
-def fitting(folder, survey, fitter):
-    count = driver.LARGE_JOB
-    for size in (count, 2 * count):
-        rows = np.arange(size).reshape(-1, 256) % survey.sizes["spectrum"]
-        pieces = (survey.isel(spectrum=own) for own in rows)
-        path, chunks = folder / f"{size}.zarr", {"spectrum": 256}
-        write_store(pieces, path, "spectra", along="spectrum", chunks=chunks)
-
-    def stored(size):
-        memo = folder / f"memo-{size}"
-        pieces = driver.fit_store(folder / f"{size}.zarr", fitter, memo=memo, jobs=JOBS)
-        write_store(pieces, folder / "fits.zarr", "fits", along="spectrum")
-
-    def sent(size):
-        spectra = open_store(folder / f"{size}.zarr", "spectra")
-        driver.fit_spectra(spectra, fitter, memo=folder / f"sent-{size}", jobs=JOBS)
-
-    driver.fit_spectra(survey.isel(spectrum=slice(50)), fitter)  # compiles
-    report("The fit, with workers that read the store", stored, count)
-    report("The fit, with spectra that are sent", sent, count)
-
-
-def reading(folder, survey):
-    one = survey.isel(spectrum=0).dropna("wavelength", subset=["flux"])
-    table = Table({"wavelength": one["wavelength"].values * 1.0001, "flux": one["flux"].values})
-    table["ivar"] = one["ivar"].values
-    paths = [folder / f"{index}.fits" for index in range(2 * MANY_FILES)]
-    table.write(folder / "one.fits")
-    for path in paths:
-        path.write_bytes((folder / "one.fits").read_bytes())
-
-    def read(size):
-        inputs = find_inputs(paths[:size])
-        with reading_map(size, JOBS, None) as map_:
-            for _ in iter_spectra(inputs, map_=map_, fwhm=2.5, air=False):
-                pass
-
-    report("Reading one FITS table a spectrum", read, MANY_FILES)
+@contextmanager
+def on_a_cluster(folder):
+    with dask_cluster(folder) as cluster:
+        os.environ["STARLOOM_SCHEDULER"] = cluster.address
+        yield cluster
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--project", type=Path, default=Path(__file__).parents[1])
-    project = Project(parser.parse_args().project)
-    survey = open_store(project.product("survey.zarr"), "spectra").load()
-    print("| Step | Coordinator, ms | Worker, ms | Workers that it can feed | Start-up, s |")
-    print("|---|--:|--:|--:|--:|")
+    built = Project(parser.parse_args().project)
+    os.environ["STARLOOM_JOBS"] = "2"
+    print("| Step | Workers | Coordinator, ms | Scheduler, ms | Worker, ms | Workers kept busy |")
+    print("|---|---|--:|--:|--:|--:|")
     with TemporaryDirectory() as name:
-        fitting(Path(name), survey, project_fitter(project))
-        reading(Path(name), survey)
+        folder, basis = Path(name), project_fitter(built).basis
+        surveys, copies = (
+            [new_project(folder / str(n), built) for n in ns] for ns in (FILES, ROWS)
+        )
+        for project, count in zip(surveys, FILES, strict=True):
+            write_lamost(project.root / project.params.survey.folder, count, basis, 3900, 3700)
+        for workers in (nullcontext(), on_a_cluster(folder / "dask")):
+            with workers as cluster:
+                report("Ingest", ingest.ingest, surveys, FILES, cluster)
+                report("The fit", fit_afresh, surveys, FILES, cluster)
+                if cluster:
+                    report("The fit, with no shared disk", fit_sent, surveys, FILES, cluster)
+                else:
+                    for project, count in zip(copies, ROWS, strict=True):
+                        copy_fits(surveys[0], project, count)
+                report("The catalogue", catalogue.run, copies, ROWS, cluster)
 
 
 if __name__ == "__main__":

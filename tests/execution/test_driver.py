@@ -135,6 +135,7 @@ def test_a_store_is_written_from_the_memo_in_any_order(tmp_path, fitter, monkeyp
     spectra, source, target = toy_spectra(1300), tmp_path / "s.zarr", tmp_path / "f.zarr"
     fit_spectra(spectra.isel(spectrum=slice(900, None, -2)), fitter, memo=tmp_path)
     write_store(spectra, source, "spectra", chunks={"spectrum": 256})
+    (tmp_path / ".starloom-killed" / "f.zarr").mkdir(parents=True)
     fits_store.fit_store(source, target, fitter, Workers(jobs), memo=tmp_path)
     expected, found = StandInFitter().fit(spectra), open_store(target, "fits").load()
     assert len(list(target.glob("snr/c/*"))) == 3

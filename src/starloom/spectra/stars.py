@@ -3,22 +3,29 @@
 import math
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 RADIUS = math.radians(1 / 3600)
 _Point = tuple[float, float, float]
 
 
-@dataclass
+@dataclass(slots=True)
 class _Star:
     star_id: str
     target: str
+
+
+class _Visit(NamedTuple):
+    point: _Point
+    star: _Star
 
 
 class Sky:
     """The visits seen so far, in cells of the unit sphere, so that a look-up takes fixed time."""
 
     def __init__(self) -> None:
-        self._cells: dict[tuple[object, ...], list[tuple[_Point, _Star]]] = {}
+        # A survey has millions of stars, so a cell is filed under its hash, which is smaller.
+        self._cells: dict[int, tuple[_Visit, ...]] = {}
         self._unplaced: dict[str, str] = {}
         self._ids: set[str] = set()
 
@@ -43,17 +50,18 @@ class Sky:
         near = (
             (math.dist(point, place), star)
             for cell in cells
-            for place, star in self._cells.get(cell, ())
+            for place, star in self._cells.get(hash(cell), ())
             if not target or star.target in ("", target)
         )
         distance, star = min(near, key=lambda pair: pair[0], default=(1, new))
         star = star if distance <= RADIUS else new
         star.target = star.target or target
         self._ids.add(star.star_id)
+        visit = _Visit(point, star)
         for key in (None, target) if distance > RADIUS / 5 else ():
-            filed = self._cells.setdefault((key, *map(self._cell, point)), [])
+            filed = self._cells.get(own := hash((key, *map(self._cell, point))), ())
             if key is not None or all(math.dist(point, place) > RADIUS / 5 for place, _ in filed):
-                filed.append((point, star))
+                self._cells[own] = (*filed, visit)
         return star.star_id
 
     @staticmethod

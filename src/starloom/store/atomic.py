@@ -9,6 +9,7 @@ from pathlib import Path
 from starloom.errors import StarloomError
 
 TABLE_SUFFIXES = (".csv", ".ecsv", ".fits", ".parquet", ".vot", ".zarr")
+SCRATCH_PREFIX = ".starloom-"
 
 
 def check_target(
@@ -61,7 +62,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 def _scratch(parent: Path, path: Path) -> Iterator[Path]:
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=parent, prefix=".starloom-") as folder:
+        with tempfile.TemporaryDirectory(dir=parent, prefix=SCRATCH_PREFIX) as folder:
             yield Path(folder)
     except OSError as error:
         raise StarloomError(f"{path} cannot be written: {error.strerror or error}") from error

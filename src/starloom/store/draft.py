@@ -16,7 +16,7 @@ from zarr.buffer import cpu
 from zarr.storage import MemoryStore
 
 from starloom.schema import Array
-from starloom.store.atomic import replacing
+from starloom.store.atomic import SCRATCH_PREFIX, replacing
 from starloom.store.rows import BLOCK, PIXEL_BLOCK
 from starloom.store.verified import seal, write_unsealed
 
@@ -84,6 +84,8 @@ class Draft:
 @contextmanager
 def drafting(path: Path) -> Iterator[Draft]:
     """A draft that replaces ``path`` if the block ends well, having finished it."""
+    for left in list(path.parent.glob(f"{SCRATCH_PREFIX}*/{path.name}")):  # by a killed run
+        shutil.rmtree(left.parent, ignore_errors=True)
     with replacing(path, overwrite=True) as draft:
         yield Draft(draft.resolve())
 
