@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import starloom
 from starloom.project import Project
-from starloom.ssf.builder import Builder
+from starloom.ssf.builder import SsfBuilder
 from starloom.ssf.gp import filled_flux
 from starloom.ssf.svr import search
 from starloom.ssf.training import train
@@ -101,7 +101,7 @@ def main():
     print_row("One prediction", f"{1e3 * one:.2f} ms")
     print_row("10,000 predictions at once", f"{1e4 * batch:.2f} s")
     print_row("`starloom predict`, from a new process", f"{command_seconds(project):.2f} s")
-    stars = Builder(project, "N").training_set(settings.selection).stars
+    stars = SsfBuilder(project, "N").training_set(settings.selection).stars
     timed_training(stars, "gp", settings)
     stars = stars[stars.inside]
     svr = timed_training(stars, "svr", settings)

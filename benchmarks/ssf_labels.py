@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from starloom.project import Project
 from starloom.spectral.continuum import running_mean
-from starloom.ssf.builder import Builder
+from starloom.ssf.builder import SsfBuilder
 from starloom.ssf.domain import ANY_STAR, WHOLE
 from starloom.ssf.predictor import Predictor
 from starloom.ssf.request import Request
@@ -89,7 +89,7 @@ def main():
     parser.add_argument("--samples", type=Path, default=CHECKOUT.parent / "shared" / "samples")
     args = parser.parse_args()
     threadpool_limits(1)
-    builder, rows = Builder(Project(args.project), WHOLE), []
+    builder, rows = SsfBuilder(Project(args.project), WHOLE), []
     modern = pd.read_csv(args.samples / "miles-modern-labels.csv", dtype={"star_id": str})
     modern, second = modern.set_index("star_id"), elodie(args.samples / "elodie")
     for title, changes in CHOICES.items():

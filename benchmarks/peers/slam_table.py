@@ -15,7 +15,7 @@ from peers.environment import install
 
 from starloom import load_ssf
 from starloom.ssf.blend import Blend
-from starloom.ssf.builder import Builder
+from starloom.ssf.builder import SsfBuilder
 from starloom.ssf.gp import filled_flux
 from starloom.ssf.predictor import Predictor
 from starloom.ssf.stars import folds_of
@@ -63,7 +63,7 @@ def astroslam(stars, tests, pixels, settings):
 
 def rows(project, sample):
     """astroslam's row, then starloom's."""
-    settings, builder = project.params.ssf, Builder(project, "N")
+    settings, builder = project.params.ssf, SsfBuilder(project, "N")
     whole = builder.training_set(settings.selection)
     stars = whole.stars
     test = np.flatnonzero(stars.inside)[folds_of(stars.inside.sum(), 5)[0][1]]

@@ -25,7 +25,7 @@ from starloom import StarloomError, load_ssf
 from starloom.fitting.correction import blank
 from starloom.params.correction import CorrectionSettings
 from starloom.spectral.lattice import Lattice
-from starloom.ssf.builder import Builder
+from starloom.ssf.builder import SsfBuilder
 from starloom.ssf.predictor import FarFromTrainingWarning, Predictor
 from starloom.ssf.source import Origin
 from starloom.ssf.whole_training import WholeTrainer
@@ -149,7 +149,7 @@ def test_a_project_never_falls_back_on_the_shipped_models(sky, tmp_path, monkeyp
 
 
 def test_the_fit_s_correction_mends_the_lines_that_the_library_lacks(lined):
-    builder = Builder(lined, "all")
+    builder = SsfBuilder(lined, "all")
     basis, training = builder.basis, builder.training_set(builder.settings.selection)
     dips = sum(-0.3 * np.exp(-0.5 * ((MASTAR.wavelength - at) / 9) ** 2) for at in (6000, 8500))
     lines = replace(

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from starloom.project import Project
 from starloom.ssf.artifact import KIND
-from starloom.ssf.builder import Builder
+from starloom.ssf.builder import SsfBuilder
 from starloom.ssf.domain import check_name
 from starloom.ssf.ratios import PAPER
 from starloom.store.verified import write_store
@@ -21,7 +21,7 @@ def run(project: Project, name: str) -> None:
     import sklearn.utils.extmath  # noqa: F401
 
     with threadpool_limits(1):  # the last digits must not depend on the number of cores
-        artifact, metrics = Builder(project, name).build()
+        artifact, metrics = SsfBuilder(project, name).build()
     write_store(artifact, project.product(f"ssf/{name}.zarr"), KIND, settings.model_dump())
     project.write_metrics(
         f"ssf-{name}", metrics | ({"paper": PAPER[name]} if name in PAPER else {})

@@ -30,7 +30,10 @@ class Upgrade:
 def upgrade_project(root: Path) -> Upgrade:
     """Rewrite params.yaml and dvc.yaml. The user's values, stages and plots are kept."""
     if not (root / ".dvc").is_dir() or not (root / "params.yaml").is_file():
-        raise StarloomError(f"{root.resolve()} is not the top folder of a starloom project.")
+        raise StarloomError(
+            f"{root.resolve()} is not the top folder of a starloom project, which has params.yaml "
+            "and .dvc. Name that folder, or run this there."
+        )
 
     def was_used(folder: str) -> bool:
         is_here = (root / folder).is_dir() and find_inputs([root / folder]).spectra

@@ -35,7 +35,7 @@ _CONTEST_PIXELS = 160
 
 
 @dataclass(frozen=True)
-class Builder:
+class SsfBuilder:
     """Trains the model of one ``name`` on a project's survey, and measures it."""
 
     project: Project
@@ -108,7 +108,7 @@ class Builder:
             "grid_alone": self.score(training, grid).figures(),
         }
         for name in LABELS_OF:
-            ranges = Builder(self.project, name).domain
+            ranges = SsfBuilder(self.project, name).domain
             labels = {k: training.table[f"judged_{k}"].to_numpy(float) for k in ranges.ranges}
             rows = ranges.contains(labels)
             metrics[f"range_of_{name}"] = self.score(training, held_out.flux, rows=rows).figures()

@@ -36,7 +36,7 @@ def restore(root: Path, code: str = LINK) -> list[str]:
             link.symlink_to(PACKAGE, target_is_directory=True)
             made.append(LINK)
     except OSError as error:
-        raise StarloomError(f"{root} cannot hold a project: {error}") from error
+        raise StarloomError(f"{root} cannot hold a project: {error.strerror or error}") from error
     return made
 
 

@@ -39,7 +39,9 @@ class Release:
 def release(root: Path, name: str) -> Release:
     """Push a built and committed project's products, and tag its commit with the data card."""
     if not (root / ".dvc").is_dir():
-        raise StarloomError(f"{root.resolve()} is not the top folder of a project: it has no .dvc.")
+        raise StarloomError(
+            f"{root.resolve()} is not the top folder of a project: it has no .dvc. Run this there."
+        )
     check_tracked(Project(root))
     artifacts = read_yaml(root / "dvc.yaml").get("artifacts", {})
     check_name(root, name, artifacts)

@@ -119,7 +119,10 @@ def open_version(repo: str | Path = ".", rev: str | None = None) -> Version:
     if rev is None and not _is_bare(folder):
         return Version(f"The workspace of {repo}", folder)
     if not (_is_bare(folder) or (folder / ".git").exists()):
-        raise StarloomError(f"{repo} is not the top folder of a git repository.")
+        raise StarloomError(
+            f"{repo} is not the top folder of a git repository, so it has no revisions. Name the "
+            "project's folder or git URL with --repo (repo in Python)."
+        )
 
     known = _known(folder)  # first, so that a repository that git refuses gets git's own message
     rev = "HEAD" if rev is None else rev
