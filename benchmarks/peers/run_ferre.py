@@ -17,6 +17,7 @@ from starloom.spectral.continuum import running_mean
 
 VERSION = "1.1.0"
 WINDOW = 300
+PASSES = 3
 START = (5500, 3.5, -0.7, 0.2)
 SETUPS = {
     "linear, one start": "INTER=1, INIT=0",
@@ -33,8 +34,11 @@ def fit(case, setups=SETUPS):
         _write_inputs(case, folder)
         count = len(case.truth)
         for title, options in setups.items():
-            first = _run(ferre, folder, options, 1)
-            seconds = (_run(ferre, folder, options, count) - first) / (count - 1)
+            first, every = (
+                np.median([_run(ferre, folder, options, size) for _ in range(PASSES)])
+                for size in (1, count)
+            )
+            seconds = (every - first) / (count - 1)
             labels = np.loadtxt(folder / "fits.opf", usecols=range(1, 5))
             labels[labels[:, 0] < -999] = np.nan
             labels[:, 0] = 10 ** (labels[:, 0] / 100)
