@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from starloom.catalogue.native import NativeFitter
+from starloom.catalogue.rehearsal import compiling_meanwhile
 from starloom.errors import StarloomError
 from starloom.fitting.correction import Corrections, blank
 from starloom.fitting.fitter import Fitter, open_fitter, project_fitter
@@ -60,4 +61,5 @@ def _default_fitter(settings: Fit) -> Fitter:
 
 @lru_cache(maxsize=4)
 def _kept_fitter(settings: Fit) -> Fitter:
-    return open_fitter(default_basis(), DEFAULT_CORRECTION, settings)
+    basis = default_basis(meanwhile=compiling_meanwhile(DEFAULT_CORRECTION, settings))
+    return open_fitter(basis, DEFAULT_CORRECTION, settings)

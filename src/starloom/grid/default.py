@@ -4,13 +4,14 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from starloom.errors import StarloomError
 from starloom.grid.basis import Basis
 from starloom.grid.models import ModelGrid
+from starloom.grid.starter import starter_grid
 from starloom.params import grid
 from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.store.cache import cache_folder
@@ -18,15 +19,20 @@ from starloom.store.sources import code_key
 from starloom.store.unused import remove_unused
 
 _BUILT_BY = ("starloom.grid.convolve", "starloom.grid.factorise", "starloom.grid.odd_models")
+_NOTHING = nullcontext()
 _UNUSED_DAYS = 90
 """A cached basis that no fit has opened for so long goes when another is built."""
 
 
-def default_basis(lattice: Lattice = DEFAULT_LATTICE) -> Basis:
-    """The basis that a project builds from the starter grid on a lattice, with default settings."""
-    from starloom.grid.starter import starter_grid
+def default_basis(
+    lattice: Lattice = DEFAULT_LATTICE, meanwhile: AbstractContextManager[None] = _NOTHING
+) -> Basis:
+    """The basis that a project builds from the starter grid, with default settings.
 
-    return cached_basis(starter_grid, "starter", lattice, grid.Cube(), grid.BasisSettings())
+    The arguments are those of ``cached_basis``.
+    """
+    settings = grid.Cube(), grid.BasisSettings()
+    return cached_basis(starter_grid, "starter", lattice, *settings, meanwhile)
 
 
 def cached_basis(
@@ -35,6 +41,7 @@ def cached_basis(
     lattice: Lattice,
     cube: grid.Cube,
     basis: grid.BasisSettings,
+    meanwhile: AbstractContextManager[None] = _NOTHING,
 ) -> Basis:
     """The basis of some models on a lattice, from the cache if it is there and undamaged.
 
@@ -46,6 +53,8 @@ def cached_basis(
         Any text that changes when the models do.
     lattice, cube, basis
         The wavelengths, and the settings of the line widths and of the factorisation.
+    meanwhile
+        A context that is entered only if the basis must be built, and for as long as that takes.
     """
     parts = identity, lattice, cube.model_dump(), basis.model_dump(), code_key(*_BUILT_BY)
     path = cache_folder() / f"basis-{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}.zarr"
@@ -61,7 +70,8 @@ def cached_basis(
             if found := _if_whole(path):  # another process has built it in the meantime
                 return found
             remove_unused(path.parent.glob("basis-*.zarr"), _UNUSED_DAYS)
-            _build(load(), lattice, cube, basis, path)
+            with meanwhile:
+                _build(load(), lattice, cube, basis, path)
     except OSError as error:
         raise StarloomError(f"{path} cannot be written: {error.strerror or error}") from error
     return Basis.open(path)
@@ -77,9 +87,6 @@ def _if_whole(path: Path) -> Basis | None:
 def _build(
     models: ModelGrid, lattice: Lattice, cube: grid.Cube, basis: grid.BasisSettings, path: Path
 ) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from starloom.grid.build import write_basis
     from starloom.grid.convolve import convolved
     from starloom.grid.odd_models import without_odd_models
@@ -87,12 +94,29 @@ def _build(
     planes = without_odd_models(convolved(models, cube, lattice))
     print(f"Preparing the grid for {lattice}, once, in {path.parent}", file=sys.stderr)
     # The lock makes the draft's name safe, and a draft that a killed process left is reused.
-    draft, console = path.with_suffix(".draft"), Console(stderr=True)
+    draft = path.with_suffix(".draft")
     try:
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task(f"{len(models.labels):,} models", total=1)
-            write_basis(planes, basis, draft, lambda done: bar.update(task, completed=done))
+        with _progress(f"{len(models.labels):,} models") as show:
+            write_basis(planes, basis, draft, show)
         shutil.rmtree(path, ignore_errors=True)
         draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that shows what fraction is done: as a bar, or in a log by quarters."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, marks = Console(stderr=True), [0.25, 0.5, 0.75]
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1)
+
+        def show(done: float) -> None:
+            bar.update(task, completed=done)
+            while bar.disable and marks and done >= marks[0]:
+                print(f"{title}: {marks.pop(0):.0%}", file=sys.stderr)
+
+        yield show

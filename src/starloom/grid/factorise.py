@@ -42,7 +42,7 @@ def factorise(
     block = int(np.clip(_BLOCK_VALUES // lattice.size, 16, _BLOCK))
 
     def read(rows: Array) -> Array:
-        progress(0.5 * rows[0] / count)
+        progress(0.45 * rows[0] / count)
         return np.asarray(planes.read(rows, slice(reference, reference + 1))[0])
 
     sample = np.concatenate([read(rows) for rows in _blocks(sampled, block)])
@@ -83,7 +83,7 @@ def factorise(
 
     chosen, importance = _regressed(shapes.coefficients * weight[:, None])
     for rows in _blocks(chosen, block):
-        progress(0.6 + 0.4 * chosen[: rows[0]].sum() / chosen.sum())
+        progress(0.6 + 0.35 * chosen[: rows[0]].sum() / chosen.sum())
         flux = on_covered(planes.read(rows, slice(None)), rows)
         weights = weight[rows] ** 2 * importance[rows]
         shapes.regress([np.log(plane) - ln_scale[rows, None] for plane in flux], rows, weights)

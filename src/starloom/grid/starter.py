@@ -1,7 +1,7 @@
 """The grid that ships with the package; data/CREDITS.md says where it comes from."""
 
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
@@ -10,14 +10,21 @@ from starloom.schema import Array
 
 NAME = "starter"
 RESOLVING_POWER = 10_000.0
+_FILE = Path(__file__).parents[1] / "data" / "starter_grid.npz"
 _BLOCK = 128
 """Models are unpacked this many at a time, when the first of them is read."""
 
 
+def starter_labels() -> Array:
+    """(model, 4): Teff in K, log g, [Fe/H] and [α/Fe]."""
+    with np.load(_FILE) as file:
+        return np.asarray(file["labels"])
+
+
 def starter_grid() -> ModelGrid:
     """The 3,354 starter models, unpacked from their principal components (recipes/pack.py)."""
-    with (files("starloom") / "data" / "starter_grid.npz").open("rb") as file:
-        packed = dict(np.load(file))
+    with np.load(_FILE) as file:
+        packed = dict(file)
     folded = np.stack(packed["planes"], axis=-1).view("<i4")[..., 0]
     components = ((folded >> 1) ^ -(folded & 1)).astype(np.float32)
     wavelength, level = packed["wavelength"], packed["level"]

@@ -54,6 +54,9 @@ def read_params(path: Path) -> Params:
 
     A key that the file leaves out takes its default.
     """
+    if not path.exists():
+        folder = path.parent.resolve()
+        raise StarloomError(f"{folder} is not a starloom project: it has no {path.name}.")
     return parse_params(read_yaml(path), str(path), lambda name: _has_files(path.parent / name))[0]
 
 
@@ -62,7 +65,7 @@ def read_yaml(path: Path) -> Any:
     try:
         return yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
     except (OSError, yaml.YAMLError) as error:
-        raise StarloomError(f"{path}: {error}") from error
+        raise StarloomError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def needs_upgrade(settings: Any) -> bool:

@@ -21,7 +21,8 @@ def rebin(wavelength: Array, flux: Array, edges: Array) -> Array:
     own = pixel_edges(wavelength[near])
     means = np.diff(cumulative_flux(own, flux[..., near])(edges)) / np.diff(edges)
     slack = 1e-6 * np.diff(edges)
-    return np.where((edges[:-1] >= own[0] - slack) & (edges[1:] <= own[-1] + slack), means, np.nan)
+    means[..., ~((edges[:-1] >= own[0] - slack) & (edges[1:] <= own[-1] + slack))] = np.nan
+    return np.asarray(means)
 
 
 def pixel_edges(centres: Array) -> Array:
@@ -43,30 +44,34 @@ def pixel_widths(position: Array) -> Array:
 
 def cumulative_flux(edges: Array, flux: Array) -> Callable[[Array], Array]:
     """The integral of the flux from the first edge, as a function; it runs straight beyond."""
-    from scipy.linalg import solve_banded
+    from scipy.linalg import solveh_banded
 
     width = np.diff(edges)
-    flux = np.asarray(flux, float)
+    flux, inverse = np.asarray(flux, float), 1 / width
     # The unknowns are the flux at each edge, which is the spline's slope there.
-    bands = np.zeros((3, edges.size))
-    bands[0, 1], bands[0, 2:] = 1, width[:-1]
-    bands[1, [0, -1]], bands[1, 1:-1] = 1, 2 * (width[:-1] + width[1:])
-    bands[2, -2], bands[2, :-2] = 1, width[1:]
-    inner = 3 * (width[1:] * flux[..., :-1] + width[:-1] * flux[..., 1:])
-    known = np.concatenate([2 * flux[..., :1], inner, 2 * flux[..., -1:]], axis=-1)
-    slope = solve_banded((1, 1), bands, known.reshape(-1, edges.size).T, check_finite=False)
+    bands = np.zeros((2, edges.size))
+    bands[0, [0, -1]], bands[0, 1:-1] = inverse[[0, -1]], 2 * (inverse[:-1] + inverse[1:])
+    bands[1, :-1] = inverse
+    scaled, known = flux * (3 * inverse), np.empty((*flux.shape[:-1], edges.size))
+    np.add(scaled[..., :-1], scaled[..., 1:], out=known[..., 1:-1])
+    known[..., [0, -1]] = scaled[..., [0, -1]] * (2 / 3)
+    columns = known.reshape(-1, edges.size).T
+    slope = solveh_banded(bands, columns, overwrite_b=True, lower=True, check_finite=False)
     slope = slope.T.reshape(known.shape)
-    start = np.cumsum(flux * width, axis=-1) - flux * width
-    left, right = slope[..., :-1], slope[..., 1:]
-    square, cube = 3 * flux - 2 * left - right, left + right - 2 * flux
+    through = np.cumsum(np.multiply(flux, width, out=scaled), axis=-1, out=scaled)
     order = np.arange(edges.size, dtype=float)
 
     def at(points: Array) -> Array:
         place = np.interp(points, edges, order)
         i = np.minimum(place.astype(np.intp), width.size - 1)
-        t = place - i
-        mean = left[..., i] + t * (square[..., i] + t * cube[..., i])
+        t, span = place - i, width[i]
         beyond = points - np.clip(points, edges[0], edges[-1])
-        return start[..., i] + t * width[i] * mean + beyond * flux[..., i]
+        rest, bend = 1 - t, span * t * (1 - t)
+        # Hermite's cubic, from the integral up to the pixel's far edge.
+        total = through.take(i, axis=-1)
+        total += flux.take(i, axis=-1) * (beyond - span * rest**2 * (1 + 2 * t))
+        total += slope.take(i, axis=-1) * (bend * rest)
+        total -= slope.take(i + 1, axis=-1) * (bend * t)
+        return np.asarray(total)
 
     return at

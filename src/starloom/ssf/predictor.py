@@ -230,9 +230,11 @@ class Predictor:
                 ranges["alpha"] = whole.grid.alpha_limits
             limits = [f" {k} must be {a:g} to {b:g}." for k, (a, b) in ranges.items() if k in stars]
             raise StarloomError(
-                f"{_first_of(stars, np.isnan(remoteness))} is out of range. {self.model.scope}."
+                f"{_first_of(stars, np.isnan(remoteness))} is out of range, or has a blank. "
+                f"{self.model.scope}."
                 + "".join(limits)
-                + " With uncovered set to nan, such rows are NaN." * (len(remoteness) > 1)
+                + ' With --uncovered nan, or uncovered="nan", such rows are NaN.'
+                * (len(remoteness) > 1)
             )
         whole_model = isinstance(self.model, WholeModel)
         verdict = "rests on the model grid" if whole_model else "is an extrapolation"

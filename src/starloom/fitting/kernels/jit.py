@@ -1,6 +1,8 @@
 """How every kernel is compiled, and where its machine code is kept."""
 
+import os
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,6 +17,7 @@ from starloom.store.cache import cache_folder
 from starloom.store.sources import code_key
 
 F = TypeVar("F", bound=Callable[..., Any])
+COMPILING = "Compiling the fit for this processor, once"
 _OPTIONS: dict[str, Any] = {
     # Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
@@ -52,18 +55,20 @@ def inlined(function: F) -> F:
 
 
 def defer_compiler() -> None:
-    """Put off the loading of numba's compiler until something has to be compiled.
+    """Put off the loading of numba's compiler until something has to be compiled, and say so then.
 
     Before it reads a kernel from its cache, numba imports its implementations of all of Python and
     NumPy, and SciPy's linear algebra. That takes a fifth of a small fit's time, and our kernels
     need only its memory manager. Other programs' kernels may need more, so this is only for a
     process that runs starloom alone.
     """
-    context = cpu_target.target_context
+    context, first_process = cpu_target.target_context, os.getpid()
 
     class Restorer(event.Listener):
         def on_start(self, _: event.Event) -> None:
             if vars(context).pop("refresh", None):
+                if os.getpid() == first_process:  # and not one of its workers
+                    print(COMPILING, file=sys.stderr)
                 context.refresh()
 
         def on_end(self, _: event.Event) -> None:
