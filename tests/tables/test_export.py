@@ -135,3 +135,10 @@ def test_hopeless_targets_are_refused_beforehand(tmp_path):
     ]:
         with pytest.raises(StarloomError, match=cause):
             check_target(tmp_path / name, overwrite=True)
+
+
+def test_a_votable_that_is_written_in_pieces_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("starloom.tables.description._ROWS_A_PIECE", 7)
+    table = catalogue([f"𝛼 {'x' * row}y" for row in range(30)])
+    write_table(table, tmp_path / "a.vot")
+    xr.testing.assert_equal(read_product_table(tmp_path / "a.vot"), table)

@@ -33,7 +33,7 @@ def choose_fitter(
     params = place.params if place else Params()
     given = {"method": method, "mcmc": mcmc}.items()
     settings = params.fit.model_copy(update={k: v for k, v in given if v is not None})
-    return project_fitter(place, settings) if place else _default_fitter(settings), params
+    return _project_fitter(place, settings) if place else _default_fitter(settings), params
 
 
 def native_fitter(
@@ -53,13 +53,26 @@ def native_fitter(
     return NativeFitter(fitter, Fitter(basis, Corrections(key, (nothing,), {}), fitter.settings))
 
 
+def _project_fitter(project: Project, settings: Fit) -> Fitter:
+    """Opening a fitter takes as long as a hundred fits, so it is kept while its files stay."""
+    stores = (project.product(f"{name}.zarr") for name in ("basis", "correction"))
+    files = (file.stat() for store in stores for file in store.rglob("*") if file.is_file())
+    state = frozenset((file.st_ino, file.st_size, file.st_ctime_ns) for file in files)
+    return _kept_project_fitter(project, project.root.resolve(), state, settings)
+
+
+@lru_cache(maxsize=2)
+def _kept_project_fitter(project: Project, place: Path, state: object, settings: Fit) -> Fitter:
+    return project_fitter(project, settings)
+
+
 def _default_fitter(settings: Fit) -> Fitter:
-    if not _kept_fitter(settings).basis.path.exists():  # the user has emptied the cache
-        _kept_fitter.cache_clear()
-    return _kept_fitter(settings)
+    if not _kept_default_fitter(settings).basis.path.exists():  # the user has emptied the cache
+        _kept_default_fitter.cache_clear()
+    return _kept_default_fitter(settings)
 
 
 @lru_cache(maxsize=4)
-def _kept_fitter(settings: Fit) -> Fitter:
+def _kept_default_fitter(settings: Fit) -> Fitter:
     basis = default_basis(meanwhile=compiling_meanwhile(DEFAULT_CORRECTION, settings))
     return open_fitter(basis, DEFAULT_CORRECTION, settings)

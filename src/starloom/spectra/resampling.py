@@ -1,5 +1,7 @@
 """One arm or order of a spectrum, with its errors and line width, put on the lattice."""
 
+from functools import cache
+
 import numpy as np
 
 from starloom.schema import Array
@@ -88,7 +90,11 @@ def _resample(
 
 def _gaussian_nodes(ratio: float) -> tuple[Array, Array]:
     """Gauss–Hermite nodes and weights for a Gaussian ``ratio`` times as wide as the lines."""
-    count = 1 + 2 * int(np.ceil(3 * ratio**2))
+    return _hermite_nodes(1 + 2 * int(np.ceil(3 * ratio**2)))
+
+
+@cache
+def _hermite_nodes(count: int) -> tuple[Array, Array]:
     offsets, weights = np.polynomial.hermite_e.hermegauss(count)
     keep = weights > 1e-6
     return offsets[keep], weights[keep] / weights[keep].sum()

@@ -19,6 +19,12 @@ _BEST_SNR = 150
 MILES, have lost their noise at just the frequencies where it can be told from the lines."""
 
 
+def _median(values: Array) -> Array:
+    """Of finite values, along the last axis. For so few, sorting is far faster than np.median."""
+    ordered, size = np.sort(values), values.shape[-1]
+    return np.asarray(ordered[..., (size - 1) // 2] + ordered[..., size // 2]) / 2
+
+
 def _scatter(values: Array, stride: int) -> Array:
     """Sizes of sixth differences over ``stride`` pixels; their median is white noise's sigma.
 
@@ -31,7 +37,7 @@ def _scatter(values: Array, stride: int) -> Array:
 
 def _stride(width: Array, sigma: Array) -> int:
     """Pixels in about one sigma, over which interpolated data are no longer correlated."""
-    return int(np.clip(np.median(sigma / width), 1, max(width.size // (4 * _ORDER), 1)))
+    return int(np.clip(_median(sigma / width), 1, max(width.size // (4 * _ORDER), 1)))
 
 
 def estimate_noise(position: Array, width: Array, flux: Array, sigma: Array) -> Array:
@@ -41,14 +47,14 @@ def estimate_noise(position: Array, width: Array, flux: Array, sigma: Array) -> 
     """
     stride = _stride(width, sigma)
     scatter = _scatter(flux, stride)
-    shared = oversampling(width, flux, float(np.median(scatter)), sigma)
+    shared = oversampling(width, flux, float(_median(scatter)), sigma)
     if shared > 1:
         stride += (stride + 1) // 2
         scatter = _scatter(flux, stride) * np.sqrt(shared)
     inner = slice(_ORDER * stride // 2, flux.size - _ORDER * stride // 2)
     count = int(np.clip(width.sum() // _BLOCK, 1, max(scatter.size // 100, 1)))
     noise, level, centre, size = (
-        np.median(values[: scatter.size // count * count].reshape(count, -1), axis=1)
+        _median(values[: scatter.size // count * count].reshape(count, -1))
         for values in (scatter, np.abs(flux[inner]), position[inner], width[inner])
     )
     floor = np.maximum(level, 1e-3 * np.abs(flux).mean()) / (_BEST_SNR * np.sqrt(size))
@@ -67,7 +73,7 @@ def oversampling(width: Array, flux: Array, error: float, sigma: Array) -> float
     stride = _stride(width, sigma)
     if stride < 2:
         return 1
-    near, far = np.median(_scatter(flux, 1)), np.median(_scatter(flux, 2 * stride))
+    near, far = _median(_scatter(flux, 1)), _median(_scatter(flux, 2 * stride))
     shared = near < 0.4 * min(far, error) and far > 0.2 * error
     return max(1 / float(np.median(width)), 1) if shared else 1
 

@@ -154,6 +154,8 @@ def _single_spaced(line: str) -> str:
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = _single_spaced(line)
+    if line and '"' not in line:
+        return list(map(str.strip, line.split(separator)))
     reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
     return [cell.strip() for cell in next(reader, [])]
 

@@ -1,8 +1,11 @@
 """Tables in the Virtual Observatory's format, with a UCD for each column."""
 
+import base64
+import io
 import json
 import re
 from collections.abc import Mapping
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from astropy.io import votable
 from astropy.io.votable.tree import Field, Info, Resource, TableElement, VOTableFile
 
 from starloom.schema import Array
-from starloom.tables.description import ABOUT, Description, is_text
+from starloom.tables.description import ABOUT, Description, in_pieces, is_text
 
 _UCDS = {
     "spectrum_id": "meta.id;meta.main",
@@ -47,6 +50,8 @@ _UCDS = {
 """Unified Content Descriptors (IVOA UCD1+), by a pattern of the column's name."""
 _UCD_OF_KIND = {"b": "meta.code", "i": "meta.number", "u": "meta.number", "f": "stat.param"}
 _DATATYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
+_BYTES_A_LINE = 57
+"""Of base64, whose pieces can be joined if each is a whole number of lines."""
 _PROVENANCE = ("starloom_version", "grid", "calibrators", "release", "commit")
 
 
@@ -75,10 +80,46 @@ def write_votable(path: Path, columns: Mapping[str, Array], about: Description) 
         flags = ", ".join(f"{mask} {flag}" for flag, mask in about.flags(name).items())
         field.description = f"{meaning}: {flags}" if flags else meaning
         table.fields.append(field)
-    table.create_arrays(len(next(iter(columns.values()))))
-    for name, values in columns.items():
-        table.array[name] = values
-    file.to_xml(str(path), tabledata_format="binary2")
+    table.create_arrays(0)
+    file.to_xml(described := io.BytesIO())
+    start, table_end, rest = described.getvalue().rpartition(b"</TABLE>")
+    with path.open("wb") as out:
+        out.write(start + b'<DATA><BINARY2><STREAM encoding="base64">\n')
+        left = b""
+        for piece in in_pieces(columns):
+            rows = left + _binary_rows(piece)
+            whole = len(rows) - len(rows) % _BYTES_A_LINE
+            out.write(base64.encodebytes(rows[:whole]))
+            left = rows[whole:]
+        out.write(base64.encodebytes(left) + b"</STREAM></BINARY2></DATA>" + table_end + rest)
+
+
+def _binary_rows(columns: Mapping[str, Array]) -> bytes:
+    """Rows as BINARY2 (VOTable 1.4, §5.4), which astropy would encode a cell at a time.
+
+    A row starts with a bit for each cell that is null, and none is.
+    """
+    count = len(next(iter(columns.values())))
+    parts = [[bytes(-(-len(columns) // 8))] * count]
+    for texts, run in groupby(columns.values(), is_text):
+        if texts:
+            parts += ([_binary_text(cell) for cell in values.tolist()] for values in run)
+        else:
+            cells = np.hstack([_binary_numbers(values) for values in run])
+            parts.append([row.tobytes() for row in cells])
+    return b"".join(chain.from_iterable(zip(*parts, strict=True)))
+
+
+def _binary_text(text: str) -> bytes:
+    encoded = text.encode("utf-16-be", "replace")
+    return (len(encoded) // 2).to_bytes(4) + encoded
+
+
+def _binary_numbers(values: Array) -> Array:
+    """(row, byte)"""
+    if values.dtype.kind == "b":
+        return np.where(values, ord("T"), ord("F")).astype(np.uint8)[:, None]
+    return values.astype(">f8" if values.dtype.kind == "f" else ">i8")[:, None].view(np.uint8)
 
 
 def read_votable(path: Path) -> tuple[dict[str, Array], Description]:
