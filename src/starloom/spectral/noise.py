@@ -73,7 +73,7 @@ def oversampling(width: Array, flux: Array, error: float, sigma: Array) -> float
     stride = _stride(width, sigma)
     if stride < 2:
         return 1
-    near, far = _median(_scatter(flux, 1)), _median(_scatter(flux, 2 * stride))
+    near, far = (float(_median(_scatter(flux, step))) for step in (1, 2 * stride))
     shared = near < 0.4 * min(far, error) and far > 0.2 * error
     return max(1 / float(np.median(width)), 1) if shared else 1
 
