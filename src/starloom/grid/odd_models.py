@@ -10,6 +10,7 @@ from itertools import combinations, product
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.sparse import csr_array
 
 from starloom.grid import starter
 from starloom.grid.interpolation import Nodes
@@ -70,10 +71,16 @@ def neighbour_misses(planes: Planes) -> tuple[Array, Array]:
     sketches = _sketches(planes)
     misses = np.full((count + 1, 2), np.nan)
     for terms in _predictions(nodes):
-        predicted = sum(weight * sketches[at(step)] for step, weight in terms)
-        misses[:-1] = np.fmin(misses[:-1], np.linalg.norm(predicted - sketches[:-1], axis=-1))
-    steps = [np.array(step) for step in product((-1, 0, 1), repeat=4) if any(step)]
-    around = np.sort([misses[at(step)] for step in steps], axis=0)
+        # A sparse product makes no copy of the sketches for each term.
+        steps, weights = zip(*terms, (np.zeros(4, int), -1.0), strict=True)
+        columns = np.column_stack([at(step) for step in steps])
+        values = np.column_stack([np.broadcast_to(weight, count) for weight in weights])
+        starts = np.arange(0, columns.size + 1, len(steps))
+        mix = csr_array((values.ravel().astype("f4"), columns.ravel(), starts), (count, count + 1))
+        gaps = (mix @ sketches.reshape(count + 1, -1)).reshape(count, 2, -1)
+        misses[:-1] = np.fmin(misses[:-1], np.sqrt(np.einsum("mkp,mkp->mk", gaps, gaps)))
+    nearby = [np.array(step) for step in product((-1, 0, 1), repeat=4) if any(step)]
+    around = np.sort([misses[at(step)] for step in nearby], axis=0)
     known = np.isfinite(around).sum(axis=0)
     usual = np.take_along_axis(around, (0.75 * known).astype(int)[None], axis=0)[0]
     return misses[:-1], np.where(known >= _FEWEST_NEIGHBOURS, usual, np.nan)
@@ -89,10 +96,10 @@ def _sketches(planes: Planes) -> Array:
         ln_flux = np.log(planes.read(rows, slice(0, 1))[0])
         if not start:
             covered = np.isfinite(ln_flux).all(axis=0)
-            directions = directions[covered] / np.sqrt(_SKETCH * max(covered.sum(), 1))
-        ln_flux = ln_flux[:, covered]
+            directions = directions[covered] / (_SKETCH * max(int(covered.sum()), 1)) ** 0.5
+        ln_flux = ln_flux.compress(covered, axis=1)
         smooth = uniform_filter1d(ln_flux, planes.lattice.pixels_in(SEARCH_WINDOW_KMS))
-        sketches[rows] = np.stack([ln_flux - smooth, ln_flux], axis=1) @ directions
+        sketches[rows, 0], sketches[rows, 1] = (ln_flux - smooth) @ directions, ln_flux @ directions
     return sketches
 
 
@@ -103,7 +110,7 @@ def _predictions(nodes: Nodes) -> Iterator[list[tuple[Array, Array | float]]]:
         x = np.pad(axis, 2, constant_values=np.nan)
         for first, second in ((-1, 1), (-1, -2), (1, 2)):
             own, near, far = (x[index + 2 + offset] for offset in (0, first, second))
-            weight = ((own - near) / (far - near)).astype(np.float32)[:, None, None]
+            weight = (own - near) / (far - near)
             line = [(first * step, 1 - weight), (second * step, weight)]
             yield line
             # The straight line's error is nearly the same on a parallel line, so it is taken off.
