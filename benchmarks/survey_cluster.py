@@ -12,6 +12,12 @@ import psutil
 from distributed import Client
 
 PRIVATE = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+QUIET = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
+}
+"""dask's diagnostics take time by the second, which would be counted against the spectra."""
 
 
 class Cluster(NamedTuple):
@@ -30,7 +36,9 @@ def dask_cluster(folder, count=2):
 
         def start(*words):
             command = [sys.executable, "-m", "dask", *map(str, words), *PRIVATE]
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=log))
+            process = stack.enter_context(
+                subprocess.Popen(command, cwd=folder, stderr=log, env=os.environ | QUIET)
+            )
             stack.callback(process.kill)
             return psutil.Process(process.pid)
 

@@ -7,6 +7,7 @@ survey takes beyond a small one, for each spectrum, so start-up is left out of i
 """
 
 import argparse
+import gc
 import io
 import os
 import resource
@@ -27,7 +28,9 @@ from starloom.project import Project
 from starloom.store.rows import BLOCK
 from starloom.store.verified import open_store, write_store
 
-FILES = 2048, 10_240
+NOISE = 0.1
+"""Seconds by which the coordinator's time varies between runs."""
+FILES = 2048, 12_288
 ROWS = 2 * BLOCK, 6 * BLOCK
 """The catalogue's tasks are large, so its surveys are copies of the smaller one's fits."""
 
@@ -73,6 +76,7 @@ def seconds(step, project, cluster):
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         return np.array([time.process_time(), 0, children.ru_utime + children.ru_stime])
 
+    gc.collect()
     start = now()
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         step(project)
@@ -84,9 +88,12 @@ def report(name, step, projects, counts, cluster):
     seconds(step, small, cluster)  # imports and compiles
     extra = seconds(step, large, cluster) - seconds(step, small, cluster)
     coordinator, scheduler, worker = 1000 * extra / (counts[1] - counts[0])
-    costs = f"{coordinator:.3f} | {f'{scheduler:.3f}' if cluster else ''} | {worker:.3f}"
-    busy = worker / max(coordinator, scheduler)
-    print(f"| {name} | {'dask' if cluster else 'local'} | {costs} | {busy:.0f} |", flush=True)
+    least = 1000 * NOISE / (counts[1] - counts[0])
+    shown = [f"{ms:.3f}" if ms > least else f"under {least:.3f}" for ms in (coordinator, scheduler)]
+    slowest = max(coordinator, scheduler, least)
+    busy = f"{'over ' * int(slowest == least)}{worker / slowest:.0f}"
+    cells = ("dask", *shown) if cluster else ("local", shown[0], "")
+    print("|", " | ".join((name, *cells, f"{worker:.3f}", busy)), "|", flush=True)
 
 
 @contextmanager
@@ -101,6 +108,7 @@ def main():
     parser.add_argument("--project", type=Path, default=Path(__file__).parents[1])
     built = Project(parser.parse_args().project)
     os.environ["STARLOOM_JOBS"] = "2"
+    gc.set_threshold(1_000_000)  # as the command does
     print("| Step | Workers | Coordinator, ms | Scheduler, ms | Worker, ms | Workers kept busy |")
     print("|---|---|--:|--:|--:|--:|")
     with TemporaryDirectory() as name:

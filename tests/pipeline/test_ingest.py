@@ -124,7 +124,7 @@ def test_workers_ingest_the_same_store_as_the_readers_give(root, monkeypatch):
     for module in (draft, spectra_store):
         monkeypatch.setattr(module, "PIXEL_BLOCK", 4)
         monkeypatch.setattr(module, "BLOCK", 16)
-    monkeypatch.setattr(parts, "BATCH", 7)
+    monkeypatch.setattr(parts, "PIXEL_BLOCK", 7)
     monkeypatch.setattr(parts, "_ITEMS_A_TASK", 2)
     expected, seals = read_spectra(folder, fwhm=3), set()
     for jobs, largest in (("1", 10**9), ("2", 10**9), ("2", 10**6)):

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,25 @@ from starloom.schema.fits import Columns
 from starloom.store.draft import Checksums, Draft
 from starloom.store.rows import BLOCK, read_rows
 from starloom.tables.description import columns_of
+
+
+class _RowBlock(NamedTuple):
+    start: int
+    stars: Array
+    """The number of each row's star; −1 for a copy."""
+
+
+class _Written(NamedTuple):
+    checksums: Checksums
+    edges: Array
+    """The place in the block's scratch file at which each block of stars begins."""
+
+
+class _StarBlock(NamedTuple):
+    start: int
+    ids: Array
+    bounds: Array
+    """(block of rows, 2): where in each scratch file the visits of these stars begin and end."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +67,7 @@ class Blocks:
         example = builder.catalogue(self._flagged(slice(1)), recalibrations)
         self.catalogue.lay_out(example, "spectrum")
         checksums, edges = Checksums(), []
-        blocks = ((start, stars[start : start + BLOCK]) for start in starts)
+        blocks = (_RowBlock(start, stars[start : start + BLOCK]) for start in starts)
         for written, own in share(partial(self._write_rows, recalibrations, len(ids)), blocks):
             checksums |= written
             edges.append(own)
@@ -58,7 +77,7 @@ class Blocks:
         self.stars.lay_out(one_star.assign_attrs(example.attrs), "star")
         checksums, bounds = Checksums(), np.array(edges)
         groups = (
-            (start, ids[start : start + BLOCK], bounds[:, index : index + 2])
+            _StarBlock(start, ids[start : start + BLOCK], bounds[:, index : index + 2])
             for index, start in enumerate(range(0, len(ids), BLOCK))
         )
         for written in share(self._write_stars, groups):
@@ -73,9 +92,8 @@ class Blocks:
         return self.builder.get().visits(self._flagged(slice(start, start + BLOCK)))
 
     def _write_rows(
-        self, recalibrations: Recalibrations, star_count: int, block: tuple[int, Array]
-    ) -> tuple[Checksums, Array]:
-        """Also gives the place in the scratch file at which each block of stars begins."""
+        self, recalibrations: Recalibrations, star_count: int, block: _RowBlock
+    ) -> _Written:
         start, stars = block
         flagged = self._flagged(slice(start, start + BLOCK))
         columns = columns_of(self.builder.get().catalogue(flagged, recalibrations))
@@ -85,9 +103,9 @@ class Blocks:
         with self.catalogue.whole_file(self._spool(start // BLOCK)) as file:
             np.save(file, visits)
         edges = np.searchsorted(visits["star"], np.arange(0, star_count + BLOCK, BLOCK))
-        return self.catalogue.write(start, columns), edges
+        return _Written(self.catalogue.write(start, columns), edges)
 
-    def _write_stars(self, group: tuple[int, Array, Array]) -> Checksums:
+    def _write_stars(self, group: _StarBlock) -> Checksums:
         start, ids, bounds = group
         visits = np.concatenate(
             [

@@ -24,6 +24,7 @@ class Recalibration(NamedTuple):
     weight: float = 1.0
 
     def error(self, noise: Array, floor: Array) -> Array:
+        """In the unit of ``noise`` and ``floor``."""
         return np.asarray(self.scale * np.hypot(noise, self.weight * floor))
 
 
@@ -42,6 +43,7 @@ class Visits(NamedTuple):
 
     @classmethod
     def of(cls, name: str, rows: Columns, usable: Array | bool, defaults: Errors) -> "Visits":
+        """From the facts and fits of rows, of which only the ``usable`` may count."""
         value = rows[name]
         noise = rows[f"{name}_noise"] * np.where(rows["continuum_used"], 1, defaults.factor)
         floor = getattr(defaults, name) * (value if name == "teff" else np.ones_like(value))
@@ -57,6 +59,7 @@ class Visits(NamedTuple):
         return cls(value, noise, floor, counts)
 
     def error(self, recalibration: Recalibration | None) -> Array:
+        """The random error of each row; without a recalibration, the default one."""
         return (recalibration or Recalibration()).error(self.noise, self.floor)
 
 

@@ -96,6 +96,8 @@ class LocalPool:
 def _begin(scratch: Path, objects: Mapping[str, bytes] | None = None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # The parent's streams may be a progress bar's or a notebook's, whose threads are not here.
+    sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, closefd=False)
     gc.freeze()  # a collection would copy all the parent's memory that it visits
     if objects is not None:  # this is no fork
         held.receive(objects)

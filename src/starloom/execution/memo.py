@@ -159,12 +159,16 @@ def memo_until_done(inputs: Sequence[Path]) -> Iterator[Path | None]:
         try:
             yield folder
         except BaseException:
-            if any(folder.rglob("*.arrow")):
+            if any(map(_holds_a_fit, folder.rglob("*.arrow"))):
                 print("The finished fits are kept. Run it again to resume.", file=sys.stderr)
             else:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _holds_a_fit(path: Path) -> bool:
+    return (table := _read(path)) is not None and "" in table["failure"].to_pylist()
 
 
 def _read(path: Path) -> pa.Table | None:

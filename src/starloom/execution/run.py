@@ -2,10 +2,10 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from starloom.errors import StarloomError
 from starloom.execution.batch import Batch, BatchFitter
 from starloom.execution.held import Held
 from starloom.execution.memo import Kept, Memo
+from starloom.execution.progress import progress_bar
 from starloom.execution.workers import Workers
 from starloom.schema import Array
 from starloom.schema.fits import Columns, joined
@@ -36,6 +37,12 @@ class Results:
         return {name: values[rows] for name, values in columns.items()}
 
 
+class _Waiting(NamedTuple):
+    results: Results
+    unfitted: int
+    """How many of the batch's spectra are still being fitted."""
+
+
 @dataclass
 class Run:
     workers: Workers
@@ -44,65 +51,48 @@ class Run:
     total: int | None
     """The number of spectra, if it is known."""
     progress: bool
-    fitted: int = field(default=0, init=False)
-    remembered: int = field(default=0, init=False)
 
     def results(self, batches: Iterable[Batch], size: int) -> Iterator[Results]:
         """The results of each batch, in order. A batch has about ``size`` spectra."""
-        # For each batch, its results so far, and how many more are being fitted.
-        waiting: deque[tuple[Results, int]] = deque()
+        waiting: deque[_Waiting] = deque()
+        fitted = remembered = 0
 
         def unfitted() -> Iterator[Batch]:
-            for batch in batches:
-                if batch.keys is None and len(self.memo):
-                    batch = replace(batch, keys=batch.find_keys())
-                places = np.full(len(batch), -1)
-                places = places if batch.keys is None else self.memo.find(batch.keys)
-                new, known = np.flatnonzero(places < 0), np.flatnonzero(places >= 0)
-                known = known[np.argsort(places[known])]
-                waiting.append(
-                    (Results(self.memo.rows(places[known]), np.r_[known, new]), len(new))
-                )
-                self.remembered += len(known)
-                advance(len(known))
+            nonlocal remembered
+            for batch in map(self._keyed, batches):
+                results, new = self._look_up(batch)
+                waiting.append(_Waiting(results, len(new)))
+                remembered += len(batch) - len(new)
+                advance(len(batch) - len(new))
                 if len(new):
                     yield batch.part(new)
 
-        task = partial(Batch.fit, fitter=self.fitter, for_memo=self.memo.keeps)
-        with _progress_bar(self.total, self.progress) as advance:
-            few = SMALL_JOB // size
+        task, few = (
+            partial(Batch.fit, fitter=self.fitter, for_memo=self.memo.keeps),
+            SMALL_JOB // size,
+        )
+        with progress_bar(self.total, self.progress) as advance:
             for found in self.workers.map(task, unfitted(), few=few, whole=Batch.loaded):
-                count = 0
-                while not count:
-                    results, count = waiting.popleft()
-                    if count:
-                        results.parts.append(
-                            self.memo.add(found) if isinstance(found, bytes) else Kept(found)
-                        )
-                        self.fitted += count
-                        advance(count)
-                    yield results
+                kept = self.memo.add(found) if isinstance(found, bytes) else Kept(found)
+                while not waiting[0].unfitted:
+                    yield waiting.popleft().results
+                results, count = waiting.popleft()
+                fitted += count
+                advance(count)
+                yield replace(results, parts=[*results.parts, kept])
             yield from (results for results, _ in waiting)
-        if not self.fitted + self.remembered:
+        if not fitted + remembered:
             raise StarloomError("There are no spectra to fit")
-        if self.progress and (self.remembered or self.fitted > SMALL_JOB):
-            counts = f"{self.fitted:,} fitted, {self.remembered:,} remembered"
-            print(f"Spectra: {counts}.", file=sys.stderr)
+        if self.progress and (remembered or fitted > SMALL_JOB):
+            print(f"Spectra: {fitted:,} fitted, {remembered:,} remembered.", file=sys.stderr)
 
+    def _keyed(self, batch: Batch) -> Batch:
+        is_needed = batch.keys is None and len(self.memo)
+        return replace(batch, keys=batch.find_keys()) if is_needed else batch
 
-@contextmanager
-def _progress_bar(total: int | None, shown: bool) -> Iterator[Callable[[int], None]]:
-    """Gives the function that advances it."""
-    if not shown:
-        yield lambda count: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Fitting", total=total)
-        yield lambda count: bar.advance(task, count)
+    def _look_up(self, batch: Batch) -> tuple[Results, Array]:
+        """The results that are remembered, to which those of the other rows will be added."""
+        places = np.full(len(batch), -1) if batch.keys is None else self.memo.find(batch.keys)
+        new, known = np.flatnonzero(places < 0), np.flatnonzero(places >= 0)
+        known = known[np.argsort(places[known])]
+        return Results(self.memo.rows(places[known]), np.concatenate([known, new])), new

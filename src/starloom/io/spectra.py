@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from starloom.errors import StarloomError
 from starloom.params.lattice import LatticeSettings
+from starloom.params.section import faults
 from starloom.params.spectra import Calibration, Frame, Unstated
 from starloom.spectra import arrays
 from starloom.spectra.inputs import Inputs, find_inputs
@@ -235,8 +236,7 @@ def _settings(values: dict[str, Any]) -> Unstated:
     try:
         return Unstated(**values)
     except ValidationError as error:
-        faults = (": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors()[:3])
-        raise StarloomError("; ".join(faults)) from None
+        raise StarloomError("; ".join(faults(error)[:3])) from None
 
 
 def _numbered(spectra: Iterable[Observed]) -> Iterator[Named]:

@@ -19,7 +19,7 @@ from starloom.params.libraries import Calibrators, Survey
 from starloom.params.migration import Migration, is_outdated, migrate
 from starloom.params.models import Models
 from starloom.params.release import Publication
-from starloom.params.section import Section, setting
+from starloom.params.section import Section, faults, setting
 from starloom.params.ssf import Ssf
 from starloom.params.validation import Validation
 
@@ -85,8 +85,7 @@ def parse_params(
     try:
         return Params.model_validate(current.settings), current.notes
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise StarloomError(f"{origin}: " + "; ".join(faults)) from None
+        raise StarloomError(f"{origin}: " + "; ".join(faults(error))) from None
 
 
 def _defaults() -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 
 def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
@@ -18,6 +18,16 @@ class Section(BaseModel):
     """Immutable settings; an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def faults(error: ValidationError) -> list[str]:
+    """Each refused setting by its dotted name, with what is wrong with it."""
+
+    def name(place: tuple[int | str, ...]) -> str:
+        return ".".join(part for part in place if isinstance(part, str) and part != "[key]")
+
+    said = ((name(e["loc"]), e["msg"].removeprefix("Value error, ")) for e in error.errors())
+    return [": ".join(filter(None, parts)) for parts in said]
 
 
 def setting(default: Any, about: str, **limits: Any) -> Any:

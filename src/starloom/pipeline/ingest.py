@@ -21,7 +21,7 @@ from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.inputs import Inputs, absolute, find_inputs
 from starloom.spectra.join import Labels
 from starloom.spectra.library import Register, UniqueIds
-from starloom.spectra.parts import Part, Row, read_parts
+from starloom.spectra.parts import OnLattice, Row, read_parts
 from starloom.spectral.lattice import Lattice
 from starloom.store.draft import drafting
 from starloom.store.manifest import read_attributes
@@ -121,7 +121,7 @@ class _Reader:
             yield Piece({name: values[rows] for name, values in columns.items()}, pixels)
 
 
-def _spool(scratch: Path, part: Part) -> tuple[list[Row], Spooled]:
+def _spool(scratch: Path, part: OnLattice) -> tuple[list[Row], Spooled]:
     return part.rows, Spooled.of(part.pixels, scratch)
 
 

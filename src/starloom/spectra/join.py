@@ -1,6 +1,5 @@
 """Join tables of star ids and labels to spectra."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import pandas as pd
 
 from starloom.errors import StarloomError
 from starloom.schema import QUANTITIES, Array
+from starloom.spectra.inputs import absolute
 from starloom.tables.files import naming
 from starloom.tables.headings import NAMES, NUMBERS
 from starloom.tables.labels import read_labels
@@ -66,7 +66,7 @@ class _Layer:
                 mean, width = frame.reindex(columns=[f"prior_{name}", f"prior_{name}_err"]).T.values
                 if (np.isnan(mean) != np.isnan(width)).any():
                     raise StarloomError(f"each prior_{name} needs prior_{name}_err, of 0 or more")
-            self.matcher.add(frame, files, _absolute(path).parent)
+            self.matcher.add(frame, files, absolute(path).parent)
         self.table_of += [table] * len(frame)
         return table
 
@@ -117,12 +117,12 @@ class Labels:
         sources: Mapping[str, Path] = {},
     ) -> None:
         found, given = list(found), list(given)
-        paths = {source: _absolute(p).as_posix() for source, p in sources.items() if found or given}
+        paths = {source: absolute(p).as_posix() for source, p in sources.items() if found or given}
         everywhere = Files(paths)
-        folders = _by_folder(paths, {_absolute(path).parent.as_posix() for path in found})
+        folders = _by_folder(paths, {absolute(path).parent.as_posix() for path in found})
         lower, upper = _Layer(), _Layer()
         self._tables = [
-            lower.add(path, folders.get(_absolute(path).parent.as_posix(), everywhere))
+            lower.add(path, folders.get(absolute(path).parent.as_posix(), everywhere))
             for path in found
         ]
         self._tables += [upper.add(path, everywhere) for path in given]
@@ -163,7 +163,3 @@ def _by_folder(paths: Mapping[str, str], folders: set[str]) -> dict[str, Files]:
         for folder in folders.intersection(map(str, PurePosixPath(path).parents)):
             inside[folder][source] = path
     return {folder: Files(own, folder) for folder, own in inside.items()}
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 - a link keeps its own name

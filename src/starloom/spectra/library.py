@@ -12,7 +12,7 @@ from starloom.schema import Array
 from starloom.schema.fits import Columns
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.join import Labels
-from starloom.spectra.parts import Names, Part, Row
+from starloom.spectra.parts import Names, OnLattice, Row
 from starloom.spectra.stars import Sky
 from starloom.spectral.lattice import Lattice
 from starloom.tables.labels import without_sentinels
@@ -81,7 +81,7 @@ def known(names: Names, labels: Labels) -> dict[str, Any]:
 
 
 def datasets(
-    parts: Iterable[Part], lattice: Lattice, labels: Labels | None = None
+    parts: Iterable[OnLattice], lattice: Lattice, labels: Labels | None = None
 ) -> Iterator[xr.Dataset]:
     """The parts of one library, each as a dataset of spectra."""
     register = Register(labels)

@@ -20,12 +20,11 @@ from starloom.spectra.observed import Unreadable
 from starloom.spectra.sharing import FileMap
 from starloom.spectra.standard import standardise
 from starloom.spectral.lattice import Lattice
+from starloom.store.rows import PIXEL_BLOCK
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BATCH = 256
-"""The most spectra in a part."""
 _ITEMS_A_TASK = 128
 _BYTES_A_TASK = 32_000_000
 _BYTES_A_PIXEL = 32
@@ -62,21 +61,23 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
-    """Consecutive spectra on a lattice."""
+class OnLattice:
+    """A part of a library: some consecutive spectra."""
 
     rows: list[Row]
     pixels: dict[str, Array]
     """Each of ``schema.spectra.PIXELS``, as (spectrum, wavelength)."""
 
 
-def resample(spectra: Iterable[Named], unstated: Unstated, lattice: Lattice) -> Iterator[Part]:
-    """Parts of at most ``BATCH`` spectra. One that cannot be resampled has a ``read_error``."""
+def resample(spectra: Iterable[Named], unstated: Unstated, lattice: Lattice) -> Iterator[OnLattice]:
+    """Parts of at most ``PIXEL_BLOCK`` spectra. One that cannot be resampled has a ``read_error``."""
     waiting = iter(spectra)
     while True:
-        pixels = {n: np.empty((BATCH, lattice.size), kind.dtype) for n, kind in PIXELS.items()}
+        pixels = {
+            n: np.empty((PIXEL_BLOCK, lattice.size), kind.dtype) for n, kind in PIXELS.items()
+        }
         rows: list[Row] = []
-        for named in islice(waiting, BATCH):
+        for named in islice(waiting, PIXEL_BLOCK):
             values = _standardised(named, unstated, lattice)
             digest = hashlib.sha256(values["flux"]).digest()[:12] if "flux" in values else b""
             for name, plane in pixels.items():
@@ -84,7 +85,7 @@ def resample(spectra: Iterable[Named], unstated: Unstated, lattice: Lattice) -> 
             rows.append(Row(Names.of(named), values, digest))
         if not rows:
             return
-        yield Part(rows, {name: plane[: len(rows)] for name, plane in pixels.items()})
+        yield OnLattice(rows, {name: plane[: len(rows)] for name, plane in pixels.items()})
 
 
 def read_parts(
@@ -93,7 +94,7 @@ def read_parts(
     lattice: Lattice,
     map_: FileMap,
     *,
-    keep: Callable[[Part], Result],
+    keep: Callable[[OnLattice], Result],
     largest: int,
 ) -> Iterator[Result]:
     """The spectra in files, in order, read and resampled by ``map_``.
@@ -174,6 +175,9 @@ def _read(
 
 
 def _resampled(
-    spectra: Iterable[Named], unstated: Unstated, lattice: Lattice, keep: Callable[[Part], Result]
+    spectra: Iterable[Named],
+    unstated: Unstated,
+    lattice: Lattice,
+    keep: Callable[[OnLattice], Result],
 ) -> list[Result]:
     return list(map(keep, resample(spectra, unstated, lattice)))

@@ -63,10 +63,14 @@ class Description:
         return dict(zip(meanings, column.get("flag_masks", []), strict=True))
 
 
+def variables_of(dataset: xr.Dataset) -> dict[str, xr.Variable]:
+    """A dataset's variables, coordinates first. Lazy ones stay lazy."""
+    return {str(name): dataset.variables[name] for name in (*dataset.coords, *dataset.data_vars)}
+
+
 def columns_of(dataset: xr.Dataset) -> dict[str, Array]:
     """The values of a dataset's variables, coordinates first."""
-    names = (*dataset.coords, *dataset.data_vars)
-    return {str(name): dataset.variables[name].values for name in names}
+    return {name: variable.values for name, variable in variables_of(dataset).items()}
 
 
 def in_pieces(columns: Mapping[str, Any]) -> Iterator[dict[str, Array]]:

@@ -24,6 +24,7 @@ from starloom.tables.description import (
     is_text,
     text_widths,
     to_json,
+    variables_of,
 )
 from starloom.tables.files import naming
 
@@ -51,8 +52,7 @@ def write_table(
 
             write_store(dataset, draft, kind)
             return
-        about = Description.of_dataset(dataset)
-        lazy = {str(n): dataset.variables[n] for n in (*dataset.coords, *dataset.data_vars)}
+        about, lazy = Description.of_dataset(dataset), variables_of(dataset)
         match path.suffix.lower():
             case ".csv":
                 _write_csv(draft, columns_of(dataset))
