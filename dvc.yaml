@@ -370,6 +370,7 @@ stages:
     - ${code}/execution/held.py
     - ${code}/execution/local.py
     - ${code}/execution/memo.py
+    - ${code}/execution/progress.py
     - ${code}/execution/run.py
     - ${code}/execution/stores.py
     - ${code}/execution/threads.py

@@ -32,7 +32,7 @@ def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch, jobs)
     spectra["read_error"].values[50] = "the file is empty"
     (tmp_path / "params.yaml").write_text("catalogue: {min_repeats: 10}")
     project = Project(tmp_path)
-    shutil.copytree(default_basis(), project.product("basis.zarr"))
+    shutil.copytree(default_basis().path, project.product("basis.zarr"))
     shutil.copytree(DEFAULT_CORRECTION, project.product("correction.zarr"))
     fitter = project_fitter(project)
     fits = fitter.fit(spectra)

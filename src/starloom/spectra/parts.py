@@ -70,7 +70,7 @@ class OnLattice:
 
 
 def resample(spectra: Iterable[Named], unstated: Unstated, lattice: Lattice) -> Iterator[OnLattice]:
-    """Parts of at most ``PIXEL_BLOCK`` spectra. One that cannot be resampled has a ``read_error``."""
+    """Parts of up to ``PIXEL_BLOCK`` spectra. One that fails has a ``read_error``."""
     waiting = iter(spectra)
     while True:
         pixels = {
