@@ -315,6 +315,12 @@ stages:
     - data/products/calibrators.zarr
     - ${code}/correction
     - ${code}/errors.py
+    - ${code}/execution/__init__.py
+    - ${code}/execution/cluster.py
+    - ${code}/execution/held.py
+    - ${code}/execution/local.py
+    - ${code}/execution/threads.py
+    - ${code}/execution/workers.py
     - ${code}/fitting
     - ${code}/gp.py
     - ${code}/grid/__init__.py

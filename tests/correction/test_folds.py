@@ -66,7 +66,7 @@ def test_a_stars_own_fold_knows_nothing_of_it(basis, stars, learnt, fitter):
     changed = stars.copy(deep=True)
     changed["known_teff"][0] += 300
     changed["flux"][0] = stars["flux"][1]
-    again = learn(changed, basis, SETTINGS, FIT)
+    again = learn(changed, basis, SETTINGS, FIT, jobs=2)
     own = {"fold": fitter.corrections.choose(stars["star_id"].values[0])}
     xr.testing.assert_identical(again[list(STORED)].isel(own), learnt[list(STORED)].isel(own))
     for name in ("vectors", "map_weights"):

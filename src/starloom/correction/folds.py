@@ -1,7 +1,9 @@
 """Nested cross-validation: every part of a fold's correction is blind to that fold's stars."""
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import combinations, compress
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -14,6 +16,8 @@ from starloom.correction.selection import Calibrator, select
 from starloom.correction.stars import Stars, compare, fits_of, gathered
 from starloom.correction.store import as_dataset
 from starloom.errors import StarloomError
+from starloom.execution.held import Held
+from starloom.execution.workers import Workers
 from starloom.fitting.correction import Correction, blank, features
 from starloom.fitting.fitter import Fitter
 from starloom.fitting.parameters import STELLAR
@@ -33,82 +37,118 @@ class _Trials:
     residual: Array
     """About the fitted labels."""
 
-    def fill(self, chosen: Array, other: "_Trials") -> None:
+    def take(self, chosen: Array, other: "_Trials") -> None:
+        """Copy the ``chosen`` stars' entries from the ``other`` trials."""
         for field in fields(self):
             getattr(self, field.name)[chosen] = getattr(other, field.name)[chosen]
 
 
-def learn(
-    spectra: xr.Dataset, basis: Basis, settings: CorrectionSettings, fitting: Fit
-) -> xr.Dataset:
-    """The content of correction.zarr: one correction for each fold, then one from all stars."""
-    calibrators, start, count = (
-        select(spectra, basis, settings),
-        blank(basis, settings),
-        settings.folds,
-    )
-    fitter = Fitter(basis, None, fitting)
-    labelled, stars = _measured(calibrators, fitter, settings)
-    fold_of = _folds(labelled, count)
-    fold_of |= _folds([star for star in calibrators if star.spectrum.star not in fold_of], count)
-    fold = np.array([fold_of[star.spectrum.star] for star in labelled])
+class _Fold(NamedTuple):
+    correction: Correction
+    later_teachers: list[str]
+    """The unlabelled stars that extended it."""
+    held_out: _Trials
 
-    def no_trials() -> _Trials:
-        knots = len(start.continuum_pixels)
+
+def learn(
+    spectra: xr.Dataset,
+    basis: Basis,
+    settings: CorrectionSettings,
+    fitting: Fit,
+    jobs: int | None = 1,
+) -> xr.Dataset:
+    """The content of correction.zarr: one correction for each fold, then one from all stars.
+
+    It is the same for any number of ``jobs``, the most processes; None means one a core.
+    """
+    with Workers(jobs) as workers:
+        calibrators = select(spectra, basis, settings)
+        calibration = _Calibration(calibrators, Fitter(basis, None, fitting), settings)
+        held, count = workers.hold(calibration), settings.folds
+
+        # trials[k] has each star as fitted by a correction that saw neither its fold nor fold k.
+        trials = [calibration.no_trials() for _ in range(count + 1)]
+        pairs = list(combinations(range(count), 2))
+        for (a, b), found in zip(pairs, workers.map(partial(_trials, held), pairs), strict=True):
+            trials[a].take(calibration.fold == b, found)
+            trials[b].take(calibration.fold == a, found)
+
+        corrections = []
+        for k, learnt in enumerate(workers.map(partial(_fold, held), enumerate(trials[:count]))):
+            corrections.append(learnt.correction)
+            trials[count].take(calibration.fold == k, learnt.held_out)
+        last = calibration.without_fold(count, trials[count])
+
+    teachers = [star.spectrum.star for star in calibration.labelled] + last.later_teachers
+    libraries = {star.spectrum.library for star in calibration.labelled}
+    dataset = as_dataset(
+        [*corrections, last.correction], basis.lattice, teachers, calibration.fold_of
+    )
+    return dataset.assign_attrs(
+        library=libraries.pop() if len(libraries) == 1 else "",
+        calibrators=spectra.attrs.get("calibrators", "unrecorded"),
+    )
+
+
+class _Calibration:
+    """The calibrators in their folds, and what can be learnt without some of those."""
+
+    def __init__(self, calibrators: list[Calibrator], fitter: Fitter, settings: CorrectionSettings):
+        self.calibrators, self.fitter, self.settings = calibrators, fitter, settings
+        self.start = blank(fitter.basis, settings)
+        self.labelled, self.stars = _measured(calibrators, fitter, settings)
+        self.fold_of = _folds(self.labelled, settings.folds)
+        others = [star for star in calibrators if star.spectrum.star not in self.fold_of]
+        self.fold_of |= _folds(others, settings.folds)
+        self.fold = np.array([self.fold_of[star.spectrum.star] for star in self.labelled])
+
+    def no_trials(self) -> _Trials:
         return _Trials(
-            np.full(stars.labels.shape, np.nan),
-            np.full((len(stars), knots), np.nan),
-            np.full_like(stars.residual, np.nan),
+            np.full(self.stars.labels.shape, np.nan),
+            np.full((len(self.stars), len(self.start.continuum_pixels)), np.nan),
+            np.full_like(self.stars.residual, np.nan),
         )
 
-    def held_out(*folds: int) -> tuple[Correction, _Trials]:
-        unseen, found = np.isin(fold, folds), no_trials()
-        correction = learn_lines(start, stars[~unseen], basis, settings)
-        outcomes = fits_of(compress(labelled, unseen), fitter, correction)
+    def held_out(self, folds: tuple[int, ...]) -> tuple[Correction, _Trials]:
+        """The correction of the lines without these folds, and their stars as it fits them."""
+        unseen, found = np.isin(self.fold, folds), self.no_trials()
+        correction = learn_lines(self.start, self.stars[~unseen], self.fitter.basis, self.settings)
+        outcomes = fits_of(compress(self.labelled, unseen), self.fitter, correction)
         for row, outcome in zip(np.flatnonzero(unseen), outcomes, strict=True):
             if outcome is not None:
                 found.labels[row] = to_labels(outcome.best.state[STELLAR])
                 if len(folds) == 1:
                     found.residual[row] = compare(outcome, found.labels[row]).residual
-                if np.isfinite(labelled[row].av):
-                    found.continuum[row] = continuum_misfit(outcome, labelled[row].av)
+                if np.isfinite(av := self.labelled[row].av):
+                    found.continuum[row] = continuum_misfit(outcome, av)
         return correction, found
 
-    # trials[k] has each star as fitted by a correction that saw neither its own fold nor fold k.
-    trials = [no_trials() for _ in range(count + 1)]
-    for a, b in combinations(range(count), 2):
-        found = held_out(a, b)[1]
-        trials[a].fill(fold == b, found)
-        trials[b].fill(fold == a, found)
+    def without_fold(self, fold: int, trials: _Trials) -> _Fold:
+        """The whole correction without one fold, from ``trials`` that are blind to it too.
 
-    corrections = []
-    for k, own in enumerate(trials):
-        correction, found = held_out(k)
-        trials[count].fill(fold == k, found)
-        fitted = np.isfinite(own.labels).all(axis=1)
-        correction = learn_map(correction, stars.labels[fitted], own.labels[fitted], settings)
+        The fold after the last has no stars.
+        """
+        (correction, found), settings = self.held_out((fold,)), self.settings
+        fitted = np.isfinite(trials.labels).all(axis=1)
+        labels, misfits = trials.labels[fitted], trials.continuum[fitted]
+        correction = learn_map(correction, self.stars.labels[fitted], labels, settings)
         correction = learn_continuum(
-            correction,
-            features(own.labels[fitted]),
-            own.continuum[fitted],
-            correction.calibrated,
-            settings,
+            correction, features(labels), misfits, correction.calibrated, settings
         )
-        if k == count:
-            residuals = packed(own.labels, own.residual * correction.calibrated)
+        if fold == settings.folds:
+            residuals = packed(trials.labels, trials.residual * correction.calibrated)
             correction = replace(correction, residuals=(residuals,))
-        others = [star for star in calibrators if fold_of[star.spectrum.star] != k]
-        correction, later = extended(correction, others, fitter, settings)
-        corrections.append(correction)
+        others = [star for star in self.calibrators if self.fold_of[star.spectrum.star] != fold]
+        correction, later = extended(correction, others, self.fitter, settings)
+        return _Fold(correction, [star.spectrum.star for group in later for star in group], found)
 
-    # ``later`` has the stars that extended the last correction, which saw them all.
-    teachers = [star.spectrum.star for group in (labelled, *later) for star in group]
-    libraries = {star.spectrum.library for star in labelled}
-    dataset = as_dataset(corrections, basis.lattice, teachers, fold_of)
-    return dataset.assign_attrs(
-        library=libraries.pop() if len(libraries) == 1 else "",
-        calibrators=spectra.attrs.get("calibrators", "unrecorded"),
-    )
+
+def _trials(calibration: Held[_Calibration], folds: tuple[int, ...]) -> _Trials:
+    return calibration.get().held_out(folds)[1]
+
+
+def _fold(calibration: Held[_Calibration], task: tuple[int, _Trials]) -> _Fold:
+    return calibration.get().without_fold(*task)
 
 
 def _measured(

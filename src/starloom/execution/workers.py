@@ -54,10 +54,7 @@ class Workers:
     @classmethod
     def from_environment(cls) -> Self:
         """A stage's workers. They are no settings, so they never make it stale."""
-        jobs = os.environ.get("STARLOOM_JOBS", "").strip()
-        if jobs and not (jobs.isdecimal() and int(jobs)):
-            raise StarloomError(f"STARLOOM_JOBS must be a whole number above 0, not {jobs!r}")
-        return cls(int(jobs) if jobs else None, os.environ.get("STARLOOM_SCHEDULER", "").strip())
+        return cls(jobs_from_environment(), os.environ.get("STARLOOM_SCHEDULER", "").strip())
 
     def __enter__(self) -> Self:
         self._stack.enter_context(one_blas_thread())
@@ -162,6 +159,14 @@ class Workers:
     def _use(self, pool: _Pool) -> None:
         self._pool = pool
         self._stack.callback(pool.close)
+
+
+def jobs_from_environment() -> int | None:
+    """The most local processes that a stage may use, if the user has said."""
+    jobs = os.environ.get("STARLOOM_JOBS", "").strip()
+    if jobs and not (jobs.isdecimal() and int(jobs)):
+        raise StarloomError(f"STARLOOM_JOBS must be a whole number above 0, not {jobs!r}")
+    return int(jobs) if jobs else None
 
 
 def _if_seen(folder: Path, task: Callable[[Item], Result], item: Item) -> Result:

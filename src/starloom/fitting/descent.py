@@ -8,7 +8,7 @@ import numpy as np
 
 from starloom.fitting.kernels.step import propose, with_secant
 from starloom.fitting.parameters import LN_TEFF, LOGG, longest_steps
-from starloom.fitting.terms import Chi2, Part, Term, part_of
+from starloom.fitting.terms import Chi2, Term, TermValue, value_of
 from starloom.schema import Array
 
 ROUGH, FINE = 1e-3, 1.5e-5
@@ -27,7 +27,7 @@ class Solution(NamedTuple):
     model: Array
     """Linearised."""
     chi2: Chi2
-    parts: list[Part]
+    parts: list[TermValue]
     """What each term adds to it."""
 
     def differs_from(self, state: Array) -> bool:
@@ -57,10 +57,10 @@ class Problem:
             return self.given(start.state, start.model, start.parts)
         return self.given(start, self.model(start))
 
-    def given(self, state: Array, model: Array, known: Sequence[Part] = ()) -> Solution:
+    def given(self, state: Array, model: Array, known: Sequence[TermValue] = ()) -> Solution:
         """χ² at a state whose linearised model is at hand, and perhaps some of its parts."""
         made = {id(part.term): part for part in known}
-        parts = [made.get(id(term)) or part_of(term, state, model) for term in self.terms]
+        parts = [made.get(id(term)) or value_of(term, state, model) for term in self.terms]
         matrix = parts[0].matrix
         for part in parts[1:]:
             matrix = matrix + part.matrix

@@ -52,7 +52,7 @@ def single_residual(value: float, slopes: Mapping[int, float]) -> Array:
     return np.array(column, np.float32)[:, None]
 
 
-class Part(NamedTuple):
+class TermValue(NamedTuple):
     """What one term adds to χ² at a state."""
 
     term: Term
@@ -61,13 +61,13 @@ class Part(NamedTuple):
     """As that of a ``Chi2``."""
 
 
-def part_of(term: Term, state: Array, model: Array) -> Part:
+def value_of(term: Term, state: Array, model: Array) -> TermValue:
     """Given the linearised model at this state."""
     residuals = term.residuals(state, model)
     if len(state) == len(PARAMETERS):
-        return Part(term, residuals, gram(residuals, 0, residuals.shape[1]))
+        return TermValue(term, residuals, gram(residuals, 0, residuals.shape[1]))
     matrix = np.zeros((len(state) + 1, len(state) + 1))
     for exposure, columns in enumerate(term.exposures):
         own = np.r_[0, places(exposure) + 1]
         matrix[np.ix_(own, own)] += gram(residuals, columns.start, columns.stop)
-    return Part(term, residuals, matrix)
+    return TermValue(term, residuals, matrix)

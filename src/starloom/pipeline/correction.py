@@ -1,9 +1,9 @@
 """The correction stage."""
 
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from starloom.correction.folds import learn
+from starloom.execution.workers import jobs_from_environment
 from starloom.grid.basis import Basis
 from starloom.project import Project
 from starloom.store.verified import open_store, write_store
@@ -17,7 +17,6 @@ def run(project: Project) -> None:
         return
     basis = Basis.open(project.product("basis.zarr"))
     calibrators = open_store(project.product("calibrators.zarr"), "spectra")
-    with threadpool_limits(1):  # the last digits must not depend on the number of cores
-        correction = learn(calibrators, basis, params.correction, params.fit)
+    correction = learn(calibrators, basis, params.correction, params.fit, jobs_from_environment())
     write_store(correction, path, "correction", params.correction.model_dump())
     print(f"Learnt the correction from {correction.sizes['star']} stars.")
