@@ -91,6 +91,12 @@ def test_real_spectra_are_fitted_offline(samples, installed, tmp_path):
     assert star["teff"] == pytest.approx(pipeline["teff"], abs=300)
 
 
+def test_a_later_fit_loads_the_compiled_kernels(samples, installed, tmp_path):
+    file = min((samples / "lamost").glob("*.fits"))
+    first, later = (offline(installed, tmp_path, "fit", file) for _ in range(2))
+    assert "Compiling" not in later and first.endswith(later)
+
+
 def test_the_shipped_models_give_the_suns_colour(installed, tmp_path):
     sun = ("--teff", 5772, "--logg", 4.44, "--feh", 0, "--filter", "B", "--filter", "V")
     offline(installed, tmp_path, "predict", *sun, "--filter", "panstarrs-g", "-o", "sun.vot")
