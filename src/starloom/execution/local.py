@@ -87,7 +87,7 @@ class LocalPool:
     def _restart(self) -> None:
         if self.size == 1:
             raise StarloomError("Every worker process died; if memory ran out, use fewer jobs.")
-        self._executor.shutdown()
+        self._executor.shutdown(wait=False)  # another pool's forks may hold its pipes open
         self.size //= 2
         print(f"A worker process died. The run goes on with {self.size}.", file=sys.stderr)
         self._start()
