@@ -6,6 +6,7 @@ import pytest
 from support.mastar import MASTAR
 
 from starloom import fit, read_spectra
+from starloom.schema.catalogue import has_flag
 
 H_ALPHA = 6564.61
 """Vacuum Å; in air it would lie 83 km/s to the blue."""
@@ -48,7 +49,10 @@ def test_sdss_velocities_are_in_the_pipelines_frame(samples):
     spectra = read_spectra(samples / "sdss")
     assert len(rows(spectra)) == 4
     found = fit(spectra, mcmc=False, jobs=1)
-    assert (abs(found.rv - spectra.known_rv) < 15 + 3 * found.rv_err).all()
+    has_lines = ~has_flag(found["flags"].values, "no_signal")  # one has an S/N of 2
+    assert has_lines.sum() == 3
+    assert (abs(found.rv - spectra.known_rv) < 15 + 3 * found.rv_err)[has_lines].all()
+    assert not found.rv_valid[~has_lines].any()
 
 
 def test_early_lamost_errors_match_the_scatter_at_strong_lines_as_elsewhere(samples):
