@@ -9,6 +9,7 @@ from support.synthetic import real_looking
 
 import starloom
 from starloom.schema import LABELS
+from starloom.schema.catalogue import has_flag
 
 STAR = [5400, 4.2, -0.35, 0.1]
 WAVELENGTH = MASTAR.wavelength
@@ -66,3 +67,10 @@ def test_a_short_range_is_fitted_and_has_larger_errors(whole):
     for name in LABELS[:3]:
         assert found[f"{name}_err_total"] > 1.2 * expected[f"{name}_err_total"]
         assert abs(found[name] - expected[name]) < 2 * found[f"{name}_err_total"]
+
+
+def test_a_spectrum_within_a_telluric_band_is_too_short(whole):
+    spectra, _ = whole
+    found = starloom.fit(spectra.assign(ivar=spectra["ivar"] * (abs(WAVELENGTH - 7640) < 35)))
+    assert has_flag(found["flags"].values, "too_short").all()
+    assert "tellurics" in found["reason"].item()

@@ -40,14 +40,11 @@ class Band:
     def add_to(self, out: Array, coefficients: Array, widths: Widths) -> None:
         """Add coefficients (line, component) times the vectors to ``out`` (line, pixel)."""
         offset = widths.first_block - self._first_block
-        if -len(widths.below) < offset < self._steps.shape[1]:
-            for plane in self._missing.intersection(
-                range(widths.first_plane, widths.last_plane + 1)
-            ):
-                self._pack(plane)
-            expand(
-                out, coefficients, self._steps, self._unit, widths.below, widths.fraction, offset
-            )
+        if not -len(widths.below) < offset < self._steps.shape[1]:
+            return
+        for plane in self._missing.intersection(range(widths.first_plane, widths.last_plane + 1)):
+            self._pack(plane)
+        expand(out, coefficients, self._steps, self._unit, widths.below, widths.fraction, offset)
 
     def _pack(self, plane: int) -> None:
         vectors, steps = self._make(plane), self._steps[plane]
@@ -56,4 +53,4 @@ class Band:
         padded = np.zeros((self._unit.shape[1], len(steps) * BLOCK), np.int16)
         padded[:rank, self._lead : self._lead + size] = np.rint(vectors / unit[:, None])
         steps[:] = padded.reshape(-1, len(steps), BLOCK).swapaxes(0, 1).reshape(steps.shape)
-        self._missing.remove(plane)
+        self._missing.discard(plane)

@@ -47,18 +47,19 @@ class Linearisation:
     @classmethod
     def of(cls, lines: Lines, at: Solution, span: Array, exposure: int) -> "Linearisation":
         """``lines`` are the first term of the solution, and the others are priors."""
-        own, (_, residuals, data) = places(exposure), at.parts[0]
+        residuals, data = at.parts[0].residuals, Chi2(at.parts[0].matrix)
         one_sigma = lines.one_sigma(residuals[0])
         covariance = inverse_curvature(at.chi2.normal_matrix, one_sigma, span)
         if len(lines.exposures) == 1:
             inverse = covariance / one_sigma
             gain = combine(inverse, residuals, _SLOPES)
         else:
+            own = places(exposure)
             inverse, gain = covariance[own] / one_sigma, np.empty_like(residuals[1:])
             for other, columns in enumerate(lines.exposures):
                 gain[:, columns] = inverse[:, places(other)] @ residuals[1:, columns]
             covariance = covariance[np.ix_(own, own)]
-        unmeasured = covariance - one_sigma * inverse @ Chi2(data).normal_matrix @ inverse.T
+        unmeasured = covariance - one_sigma * inverse @ data.normal_matrix @ inverse.T
         return cls(lines, at.state, residuals, gain, -inverse @ at.chi2.half_gradient, unmeasured)
 
     def noise(self) -> Array:
@@ -78,10 +79,8 @@ class Linearisation:
         observation = self.lines.observation
         left = self.residuals[0] + combine(self.step[None], self.residuals, _SLOPES)[0]
         windows = observation.windows_of(_BLOCK_KMS)
-        blocks, width = (
-            running_sums(self.gain, left, observation.edges, windows),
-            int(windows[0]) // 2 * 2,
-        )
+        blocks = running_sums(self.gain, left, observation.edges, windows)
+        width = int(windows[0]) // 2 * 2
         # Visits of one star repeat its faults, while their blocks are summed as independent.
         visits = len(observation.exposures)
         # The fit takes up one block's worth of faults for each main label, and so hides them.
@@ -94,14 +93,12 @@ def model_faults(gain: Array, lines: Lines, state: Array, correction: Correction
     observation, point = lines.observation, features(to_labels(state[STELLAR]))
     by_ln_flux, firsts = lines.by_ln_flux(gain), observation.first_pixels(state[SHIFTS])
     first, last = min(firsts), max(map(add, firsts, observation.lengths.tolist()))
-    covariance = np.zeros((len(gain), len(gain)))
+    layout, covariance = (observation.edges, np.array(firsts)), np.zeros((len(gain), len(gain)))
     for stars in correction.residuals:
         if first < stars.span[1] and stars.span[0] < last:
             near = _nearest(correction.distances(point, stars.features))
-            residuals = stars.steps, stars.unit, near, stars.span
-            covariance += robust_covariance(
-                moves(by_ln_flux, observation.edges, np.array(firsts), *residuals)
-            )[0]
+            moved = moves(by_ln_flux, *layout, stars.steps, stars.unit, near, stars.span)
+            covariance += robust_covariance(moved)[0]
     return covariance
 
 

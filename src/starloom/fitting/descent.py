@@ -23,6 +23,8 @@ _RIVAL_PRECISION = 0.1
 
 
 class Solution(NamedTuple):
+    """A state, with its model and its χ²."""
+
     state: Array
     model: Array
     """Linearised."""
@@ -88,10 +90,8 @@ class Problem:
             if known is not None and (lowest := known.chi2.value) < chi2:
                 if not known.differs_from(state):
                     return known
-                if (
-                    gain < _RIVAL_PRECISION * (chi2 - lowest)
-                    or chi2 - 1.5 * gain > _HOPELESS * lowest
-                ):
+                hoped = chi2 - 1.5 * gain  # a step may gain more than it promises
+                if gain < _RIVAL_PRECISION * (chi2 - lowest) or hoped > _HOPELESS * lowest:
                     break
             other = self.at(state)
             fall = chi2 - other.chi2.value

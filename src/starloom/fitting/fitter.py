@@ -88,11 +88,11 @@ class Fitter:
     def model_of(self, spectra: Sequence[Spectrum], rotating: bool = False) -> Model:
         """The model of these visits of one star."""
         grid = self.grid_for(spectra[0].star)
-        return Model(
-            grid, prepare(spectra, grid, self.settings), self.settings.max_velocity, rotating
-        )
+        observation = prepare(spectra, grid, self.settings)
+        return Model(grid, observation, self.settings.max_velocity, rotating)
 
     def weights_of(self, model: Model) -> CorrectedWeights | PaperWeights:
+        """How the method weighs the pixels for this model."""
         if model.grid.correction is None:
             return PaperWeights(self.settings)
         return CorrectedWeights(self.settings, model.grid.correction)
@@ -167,10 +167,12 @@ def as_fits(columns: Columns) -> xr.Dataset:
 
 
 def open_fitter(basis: Basis, correction: Path, settings: Fit) -> Fitter:
+    """With the store of corrections at ``correction``, unless the method is the paper's."""
     corrected = settings.method == "corrected"
     return Fitter(basis, Corrections.open(correction) if corrected else None, settings)
 
 
 def project_fitter(project: Project, settings: Fit | None = None) -> Fitter:
+    """From a project's products; by default with its own settings."""
     basis, correction = project.product("basis.zarr"), project.product("correction.zarr")
     return open_fitter(Basis.open(basis), correction, settings or project.params.fit)

@@ -47,9 +47,8 @@ class AlphaPrior:
     def residuals(self, state: Array, model: Array) -> Array:
         feh, scale = float(state[FEH]), self.sqrt_weight
         offset = state[ALPHA] - usual_alpha(feh, self.halo_alpha)
-        return single_residual(
-            scale * offset, {ALPHA: scale, FEH: scale * self.halo_alpha * (-1 < feh < 0)}
-        )
+        slope = self.halo_alpha if -1 < feh < 0 else 0.0
+        return single_residual(scale * offset, {ALPHA: scale, FEH: scale * slope})
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,8 @@ class BroadeningPrior:
 
     def __init__(self, scale: float, model: Model) -> None:
         rotation = (_USUAL_BROADENING_KMS / model.observation.lattice.pixel_speed) ** 2
-        self.sqrt_weights = scale / np.hypot(
-            _USUAL_WIDTH_ERROR * np.array(model.variances), rotation
-        )
+        misstated = _USUAL_WIDTH_ERROR * np.array(model.variances)
+        self.sqrt_weights = scale / np.hypot(misstated, rotation)
         self.exposures = [slice(k, k + 1) for k in range(len(model.variances))]
 
     def residuals(self, state: Array, model: Array) -> Array:

@@ -44,6 +44,7 @@ class Lines:
             )
 
     def residuals(self, state: Array, model: Array) -> Array:
+        """Of the model's first line, and their derivatives along each of its other lines."""
         sums = running_sums(model, self.smoothing, self.observation.edges, self.windows)
         return line_residuals(model, sums, self.smoothing_sum, self.data, self.sqrt_weight)
 

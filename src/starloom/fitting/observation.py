@@ -91,6 +91,7 @@ class Observation:
 
     @property
     def wavelength(self) -> Array:
+        """(column,): in vacuum Å, as observed."""
         return self.from_lattice(self.lattice.wavelength)
 
     def windows_of(self, speed: float) -> Array:
@@ -127,15 +128,12 @@ class Observation:
 
     def near(self, lines: Array, shifts: Array, speed: float, sigmas: float = 0.0) -> Array:
         """The columns within ``speed`` km/s plus ``sigmas`` line widths of these lines, in Å."""
-        at_rest, pixel = (
-            self.from_lattice(self.lattice.wavelength, shifts),
-            self.lattice.pixel_speed,
-        )
-        return near_lines(
-            at_rest, lines, self.sigma, speed / LIGHT_SPEED, sigmas * pixel / LIGHT_SPEED
-        )
+        at_rest = self.from_lattice(self.lattice.wavelength, shifts)
+        growth = sigmas * self.lattice.pixel_speed / LIGHT_SPEED
+        return near_lines(at_rest, lines, self.sigma, speed / LIGHT_SPEED, growth)
 
     def without(self, bad: Array) -> "Observation":
+        """With the ``bad`` columns masked; itself, if there are none."""
         return replace(self, ivar=self.ivar * ~bad) if np.count_nonzero(bad) else self
 
 
@@ -164,8 +162,12 @@ def prepare(spectra: Sequence[Spectrum], grid: Grid, settings: Fit) -> Observati
     flux, ivar, stated_ivar, sigma = np.concatenate(arrays, axis=1)
     if grid.correction is not None:
         ivar[grid.correction.masked[places]] = 0
-    # A continuum must be able to follow the blaze of a short order.
+    if (fewest := _fewest_pixels(ivar, exposures)) < FEWEST_PIXELS:
+        raise Unfittable(
+            "too_short", f"{fewest} pixels are left once tellurics and spikes are masked"
+        )
     lengths = edges[1:] - edges[:-1]
+    # A continuum must be able to follow the blaze of a short order.
     windows = np.minimum(basis.lattice.pixels_in(settings.continuum.window_kms), lengths // 2)
     observation = Observation(
         basis.lattice,
@@ -184,11 +186,13 @@ def prepare(spectra: Sequence[Spectrum], grid: Grid, settings: Fit) -> Observati
     if np.count_nonzero(faint):
         observation = observation.without(faint)
         observation = observation.without(observation.continuum <= 0)
-    if any(
-        np.count_nonzero(observation.ivar[one.columns] > 0) < FEWEST_PIXELS for one in exposures
-    ):
-        raise Unfittable("no_signal", "the continuum is not above the noise")
+        if _fewest_pixels(observation.ivar, exposures) < FEWEST_PIXELS:
+            raise Unfittable("no_signal", "the continuum is not above the noise")
     return observation
+
+
+def _fewest_pixels(ivar: Array, exposures: Sequence[Exposure]) -> int:
+    return min(int(np.count_nonzero(ivar[one.columns] > 0)) for one in exposures)
 
 
 def _modelled(basis: Basis, max_velocity: float) -> Array:

@@ -80,7 +80,8 @@ def find_oddities(outcome: Outcome, lines: Lines, templates: Templates) -> Oddit
     swan = observation.from_lattice(templates.swan, shifts) * flux
     residuals = lines.residuals(best.state, np.concatenate([best.model, light, swan[None]]))
 
-    # Each line is scaled so that a template's amplitude is a fraction of the flux.
+    # The lines of ``residuals`` are the fit's own, its slopes, a bare continuum, the companions
+    # and the Swan bands. The lights are scaled so that an amplitude is a fraction of the flux.
     weight, scale = lines.sqrt_weight**2, np.ones(len(residuals))
     scale[len(best.model) : -1] = float(weight.sum()) / (light @ (weight / flux))
     products = gram(residuals, 0, len(flux)) * scale * scale[:, None]
@@ -89,7 +90,7 @@ def find_oddities(outcome: Outcome, lines: Lines, templates: Templates) -> Oddit
     free, tried = slice(1, len(best.model) + 1), slice(len(best.model) + 1, None)
     span, one_sigma = np.array([*outcome.problem.span, _STRAY_LIGHT]), outcome.one_sigma
     inverse = inverse_curvature(products[free, free], one_sigma, span) / one_sigma
-    novel = np.eye(len(residuals))[tried]
+    novel = np.eye(len(residuals))[tried]  # what is left of each, as a mix of all the lines
     novel[:, free] = -products[tried, free] @ inverse
     overlaps = novel @ products
     power = np.maximum(overlaps[:, tried].diagonal(), 0) + 1e-6 * one_sigma

@@ -24,13 +24,16 @@ _EMISSION_LINES = np.array([
     6549.9, _H_ALPHA, 6585.3, 6680.0, 6718.3, 6732.7, 8448.8, 8500.4, 8544.4, 8664.5,
 ])  # fmt: skip
 """Vacuum Å: hydrogen, Ca II, He I, O I, and the forbidden lines of nebulae."""
-_EMISSION_HALF_WIDTH_KMS = 350
+_EMISSION_REACH = 350, 2.0
+"""The half-width of an emission line: km/s, plus a number of the spectrograph's sigmas."""
 _LEAST_EMISSION = 0.055
 """The mean excess over Hα's core, in units of the continuum, that ordinary stars stay below."""
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a model shows of the data."""
+
     observation: Observation
     """With its errors mended, and without the bad pixels."""
     noise_factor: float = 1.0
@@ -75,7 +78,7 @@ def judge(lines: Lines, state: Array, flux: Array, limit: float | None) -> Verdi
         scale = observation.per_column(np.array(factors, np.float32) ** -2)
         observation = replace(observation, ivar=observation.ivar * scale)
 
-    core = observation.near(np.array([_H_ALPHA]), state[SHIFTS], _EMISSION_HALF_WIDTH_KMS, 2.0)
+    core = observation.near(np.array([_H_ALPHA]), state[SHIFTS], *_EMISSION_REACH)
     # Spikes count towards Hα, since they may be the line.
     columns, total, variance = line_excess(excess, continuum, observation.stated_ivar, core)
     error = variance**0.5 * max(factors)
@@ -83,7 +86,7 @@ def judge(lines: Lines, state: Array, flux: Array, limit: float | None) -> Verdi
 
     bad = _outliers(lines, misses(excess, observation.normalised_ivar, lines.model_variance), limit)
     if emission:
-        bad |= observation.near(_EMISSION_LINES, state[SHIFTS], _EMISSION_HALF_WIDTH_KMS, 2.0)
+        bad |= observation.near(_EMISSION_LINES, state[SHIFTS], *_EMISSION_REACH)
     # An equivalent width is a mean over the exposures.
     width = _H_ALPHA * observation.lattice.pixel_speed / LIGHT_SPEED / len(observation.exposures)
     return Verdict(observation.without(bad), max(factors), total * width, error * width, emission)

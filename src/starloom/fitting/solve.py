@@ -94,7 +94,7 @@ def _with_rotation(gaussian: Outcome) -> Outcome:
     """Where the lines are clearly broadened, try a rotation profile in place of the Gaussian."""
     model, problem, lines = gaussian.model, gaussian.problem, gaussian.lines
     broadenings = gaussian.best.state[BROADENINGS]
-    if not is_detected(model, broadenings, 0 * broadenings):
+    if not is_detected(model, broadenings, variances=np.zeros(len(broadenings))):
         return gaussian
     best, one_sigma = problem.descend(gaussian.best, ROUGH), gaussian.one_sigma
     variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()
