@@ -338,6 +338,7 @@ stages:
     - ${code}/schema/fits.py
     - ${code}/schema/spectra.py
     - ${code}/spectral/__init__.py
+    - ${code}/spectral/abundances.py
     - ${code}/spectral/continuum.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py
@@ -398,6 +399,7 @@ stages:
     - ${code}/schema/fits.py
     - ${code}/schema/spectra.py
     - ${code}/spectral/__init__.py
+    - ${code}/spectral/abundances.py
     - ${code}/spectral/continuum.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py
@@ -470,6 +472,7 @@ stages:
     - ${code}/project.py
     - ${code}/schema
     - ${code}/spectral/__init__.py
+    - ${code}/spectral/abundances.py
     - ${code}/spectral/continuum.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py
@@ -549,6 +552,7 @@ stages:
       - ${code}/schema/physical.py
       - ${code}/schema/spectra.py
       - ${code}/spectral/__init__.py
+      - ${code}/spectral/abundances.py
       - ${code}/spectral/continuum.py
       - ${code}/spectral/extinction.py
       - ${code}/spectral/lattice.py
@@ -767,6 +771,7 @@ stages:
     - ${code}/report/worst.py
     - ${code}/schema
     - ${code}/spectral/__init__.py
+    - ${code}/spectral/abundances.py
     - ${code}/spectral/continuum.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py

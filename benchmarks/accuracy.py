@@ -17,8 +17,8 @@ import pandas as pd
 from libraries import REFERENCE_ERRORS, SAMPLES, THREE, fit, summary
 
 import starloom
-from starloom.fitting.correction import usual_alpha
 from starloom.schema.catalogue import FLAGS, has_flag
+from starloom.spectral.abundances import usual_alpha
 from starloom.statistics import pairs, width
 
 RANGES = (3600, 10_400), (4000, 5500), (5800, 9000), (6100, 6800), (7500, 9400), (8400, 8800)

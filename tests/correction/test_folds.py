@@ -10,12 +10,13 @@ from starloom import StarloomError
 from starloom.catalogue.build import build_catalogue
 from starloom.correction.folds import learn
 from starloom.correction.selection import select
-from starloom.fitting.correction import STORED, Corrections, usual_alpha
+from starloom.fitting.correction import STORED, Corrections
 from starloom.fitting.fitter import Fitter
 from starloom.params import fit
 from starloom.params.catalogue import CatalogueSettings
 from starloom.params.correction import CorrectionSettings
 from starloom.schema.catalogue import has_flag
+from starloom.spectral.abundances import usual_alpha
 from starloom.store.verified import write_store
 
 SETTINGS = CorrectionSettings(folds=3, rank=8, stretches=(1,), ridges=(0.03,))

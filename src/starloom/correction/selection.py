@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from starloom.fitting.correction import features, usual_alpha
+from starloom.fitting.correction import features
 from starloom.fitting.spectrum import Spectrum, each
 from starloom.grid.basis import Basis
 from starloom.params.correction import CorrectionSettings
 from starloom.schema import LABELS, Array
+from starloom.spectral.abundances import usual_alpha
 
 _CHUNK = 256
 _ASSUMED_SOLAR = 4000, 9000

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from starloom.fitting.kernels.algebra import weighted_gram
+from starloom.fitting.kernels.pixels import zero_padded
 from starloom.fitting.kernels.synthesis import TAPS, doppler_taps
 from starloom.fitting.lines import Lines
 from starloom.fitting.outcome import Outcome
@@ -43,11 +44,6 @@ def _kernels(pixel_speed: float) -> tuple[Array, Array]:
     return shifts, taps
 
 
-def _padded(values: Array, zeros: int) -> Array:
-    ends = np.zeros(zeros, np.float32)
-    return np.concatenate([ends, values, ends])
-
-
 def double_lines(outcome: Outcome, lines: Lines, left: Array) -> tuple[float, float, float]:
     """The significance of two sets of lines, their separation in km/s, and the test's power.
 
@@ -66,13 +62,13 @@ def double_lines(outcome: Outcome, lines: Lines, left: Array) -> tuple[float, fl
     else:
         # Most stars have sharp lines, and no trace of a second set in their residuals.
         limit = (one_sigma / (template @ template + 1e-12)) ** 0.5
-        padded = _padded(lines.unweighted(template), size // 2)
+        padded = zero_padded(lines.unweighted(template), size // 2)
         traces = np.correlate(padded, lines.sqrt_weight * left) * limit / one_sigma
         if np.abs(traces).max() < _TRACE:
             return 0.0, np.nan, float(limit)
 
     # The weights vary from pixel to pixel, so each shifted template is weighted where it lands.
-    padded = _padded(lines.unweighted(template), size // 2)
+    padded = zero_padded(lines.unweighted(template), size // 2)
     cross = np.correlate(padded, lines.sqrt_weight * data)[::-1].copy()
     auto = weighted_gram(padded, np.arange(size - 1, -1, -1), lines.sqrt_weight**2)
     along = taps @ cross

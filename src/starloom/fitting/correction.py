@@ -33,11 +33,6 @@ def features(labels: Array) -> Array:
     return found
 
 
-def usual_alpha(feh: float | Array, halo_alpha: float) -> Array:
-    """The [α/Fe] of most Galactic stars at this [Fe/H]."""
-    return halo_alpha * np.minimum(np.maximum(-feh, 0), 1)
-
-
 @dataclass(frozen=True)
 class Residuals:
     """ln(data / corrected model) of the stars that taught one range, each left out in its turn.

@@ -29,11 +29,12 @@ class Grid:
         if correction is None:
             return
         spline = correction.spline.reshape(len(zones.whole.spline), len(correction.vectors))
+        self._spline = np.ascontiguousarray(spline, np.float32)
         for components, (first, end) in correction.bands():
             vectors, sigma = correction.vectors[components, first:end], correction.sigma[first:end]
             make = partial(self._smoothed, vectors, sigma)
             band = Band(len(self.basis.sigma), len(vectors), range(first, end), make)
-            self._corrections.append((spline[:, components].astype(np.float32, order="C"), band))
+            self._corrections.append((self._spline[:, components].copy(), band))
 
     def zone_at(self, ln_teff: float) -> Zone:
         """The paper's fit keeps the whole basis, which its chain walks in."""
@@ -47,9 +48,7 @@ class Grid:
 
     def corrections_at(self, points: Array) -> Array:
         """(point, component): the coefficients of the correction's vectors."""
-        assert self.correction is not None
-        table = self.correction.spline.reshape(-1, len(self.correction.vectors))
-        return self.zones.interpolate(table.astype(np.float32, order="C", copy=False), points)
+        return self.zones.interpolate(self._spline, points)
 
     @cached_property
     def metric(self) -> Array:

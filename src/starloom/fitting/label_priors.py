@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starloom.fitting.correction import usual_alpha
 from starloom.fitting.model import Model
 from starloom.fitting.parameters import (
     ALPHA,
@@ -18,6 +17,7 @@ from starloom.fitting.parameters import (
 from starloom.fitting.terms import Term, single_residual
 from starloom.params.fit import Fit
 from starloom.schema import Array
+from starloom.spectral.abundances import usual_alpha
 
 _USUAL_BROADENING_KMS = 110
 """The sigma of a rotation at 230 km/s."""

@@ -64,7 +64,7 @@ class Templates:
 
     def light(self, sigma: float) -> Array:
         """(1 + companion, pixel): a bare continuum, then stars at about this width in pixels."""
-        plane = int(np.abs(self.basis.sigma - sigma).argmin())
+        plane = self.basis.nearest_plane(sigma)
         if plane not in self._companions:
             ln_flux = self._coefficients @ self.basis.vectors[plane]
             flux = np.vstack([np.ones(self.basis.lattice.size), np.exp(ln_flux)])

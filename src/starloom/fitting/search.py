@@ -4,17 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starloom.fitting.correction import Correction, usual_alpha
+from starloom.fitting.correction import Correction
 from starloom.fitting.grid import Grid
 from starloom.fitting.kernels.algebra import weighted_gram
 from starloom.fitting.kernels.neighbours import between_nodes
-from starloom.fitting.kernels.pixels import ratio, running_mean
+from starloom.fitting.kernels.pixels import ratio, running_mean, zero_padded
 from starloom.fitting.model import Model
 from starloom.fitting.observation import Observation
 from starloom.fitting.parameters import FEH, LN_TEFF, MAPPED, SHIFTS, make_state
 from starloom.grid.basis import Basis
 from starloom.grid.interpolation import to_points
 from starloom.schema import Array
+from starloom.spectral.abundances import usual_alpha
 
 _MODEL_ERROR = 0.03
 _VELOCITY_TEMPLATES = 400
@@ -56,11 +57,12 @@ class Search:
         order = np.random.default_rng(0).permutation(len(self.points))
         self.templates = self.coefficients.take(order[:_VELOCITY_TEMPLATES], axis=1)
 
-    def starts(self, observation: Observation, model: Model, emphasis: Array) -> Array:
+    def starts(self, model: Model, emphasis: Array) -> Array:
         """States to start from: the best model, then the best of each rival family.
 
         ``emphasis`` multiplies the weight of each column.
         """
+        observation = model.observation
         windows = np.minimum(self.basis.search_window, observation.lengths // 2)
         # The templates were divided by a mean that weighs pixels alike, as these nearly do.
         weights = observation.weight(_MODEL_ERROR**2)
@@ -87,7 +89,7 @@ class Search:
 
     def _vectors(self, observation: Observation, columns: slice, sigma: float) -> _Vectors:
         """At a line width in pixels."""
-        plane = self.basis.search_vectors[np.abs(self.basis.sigma - sigma).argmin()]
+        plane = self.basis.search_vectors[self.basis.nearest_plane(sigma)]
         pixels = observation.pixels[columns]
         if len(observation.segments) == len(observation.exposures):
             return _Vectors(plane, slice(pixels[0], pixels[-1] + 1))
@@ -97,8 +99,7 @@ class Search:
         """The best whole-pixel shift of any of the velocity templates."""
         if not reach:
             return 0
-        ends = np.zeros(reach, np.float32)
-        padded = np.concatenate([ends, weight * depth, ends])
+        padded = zero_padded(weight * depth, reach)
         shifted = np.array([padded[start : start + len(depth)] for start in range(2 * reach + 1)])
         overlaps = shifted @ vectors.table.T @ self.templates
         costs = _power(self.templates, vectors, weight) - 2 * overlaps
@@ -134,7 +135,7 @@ def _regressed(correction: Correction, basis: Basis) -> Array:
     known = (correction.calibrated & ~correction.masked).astype(np.float32)
     layout = np.array([0, len(known)]), np.array([basis.search_window])
     lines = [vector - running_mean(vector, known, *layout)[0] for vector in correction.vectors]
-    plane = np.abs(basis.sigma - np.median(correction.sigma[correction.calibrated])).argmin()
+    plane = basis.nearest_plane(np.median(correction.sigma[correction.calibrated]))
     vectors = basis.search_vectors[plane] * known
     normal = (vectors @ vectors.T).astype(float)
     normal += np.diag(1e-4 * normal.diagonal() + 1e-12)

@@ -69,7 +69,7 @@ def fit_paper(model: Model, search: Search, weights: PaperWeights) -> Outcome:
 def _rough_fit(model: Model, search: Search, weights: Weights) -> Outcome:
     """Minimise χ²_HF roughly; then, with a model to judge by, mask outliers and weigh again."""
     observation, gain = model.observation, weights.settings.rotation_gain
-    first, *rivals = search.starts(observation, model, weights.emphasis(observation))
+    first, *rivals = search.starts(model, weights.emphasis(observation))
     linearised = model(first)
     lines = weights.lines(observation, first, linearised[0])
 

@@ -73,6 +73,10 @@ class Basis:
         """Whether the grid has models around each row of labels."""
         return self.nodes.hole_share(to_points(np.atleast_2d(labels))) <= MAX_HOLE_SHARE
 
+    def nearest_plane(self, sigma: float) -> int:
+        """The plane whose line width is nearest to this one, in lattice pixels."""
+        return int(np.abs(self.sigma - sigma).argmin())
+
     def place(self, sigma: Array) -> tuple[Array, Array]:
         """For each width, the plane below it and its share of the way to the next."""
         position = np.interp(sigma, self.sigma, np.arange(len(self.sigma)))

@@ -14,6 +14,7 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.gp import matern52_at, squared_distances
 from starloom.schema import Array
+from starloom.spectral.abundances import usual_alpha
 from starloom.spectral.photometry import SOLAR_LUMINOSITY
 from starloom.ssf.artifact import Variables, part_of, variables_of
 from starloom.ssf.domain import ANY_STAR, WHOLE, Labels
@@ -48,11 +49,6 @@ _DIMENSIONS = {
     "misfit_vectors": ("misfit_component", "wavelength"),
 }
 _SCALARS = ("far", "halo_alpha", "length")
-
-
-def usual_alpha(feh: Array, halo_alpha: float) -> Array:
-    """The [α/Fe] of most Galactic stars: 0 at [Fe/H] ≥ 0, rising to ``halo_alpha`` at −1."""
-    return halo_alpha * (-feh).clip(0, 1)
 
 
 def empirical_share(remoteness: Array) -> Array:

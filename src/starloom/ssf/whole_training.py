@@ -9,6 +9,7 @@ from starloom.grid.basis import Basis
 from starloom.grid.interpolation import to_points
 from starloom.params.ssf import Ssf
 from starloom.schema import Array
+from starloom.spectral.abundances import usual_alpha
 from starloom.spectral.continuum import running_mean
 from starloom.spectral.extinction import extinction_curve
 from starloom.spectral.lsf import shortfall, smooth
@@ -23,7 +24,7 @@ from starloom.ssf.scatter import Scatter
 from starloom.ssf.source import Origin
 from starloom.ssf.stars import TrainingStars, normalised
 from starloom.ssf.training import HeldOut, at_judged_labels, splits
-from starloom.ssf.whole import WholeModel, usual_alpha
+from starloom.ssf.whole import WholeModel
 
 _RAMP_KMS = 4000
 """The correction's lines fade over this width, at an end of the library's wavelengths."""

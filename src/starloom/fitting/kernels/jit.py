@@ -11,7 +11,6 @@ import numba
 from numba.core import event
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import register_jitable
 
 from starloom.store.cache import cache_folder
 from starloom.store.sources import code_key
@@ -38,15 +37,6 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
-
-
-def inner(function: F) -> F:
-    """For a function that only kernels call. Called from Python, it runs as plain Python.
-
-    It compiles faster than a kernel: it needs no entry for Python, and no copy for each constant
-    that it is called with.
-    """
-    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:

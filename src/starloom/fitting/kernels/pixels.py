@@ -10,6 +10,12 @@ from starloom.fitting.kernels.jit import kernel
 from starloom.schema import Array
 
 
+def zero_padded(values: Array, zeros: int) -> Array:
+    """With this many zeros at each end. ``np.pad`` is far slower."""
+    ends = np.zeros(zeros, np.float32)
+    return np.concatenate([ends, values, ends])
+
+
 @kernel
 def running_sums(spectra: Array, weight: Array, edges: Array, windows: Array) -> Array:
     """``spectral.continuum.running_sum`` of each spectrum times ``weight``, within each segment."""
