@@ -59,3 +59,23 @@ def test_real_tables(samples, name):
             for column, values in table(hdu).items():
                 if values.dtype.kind != "U":
                     np.testing.assert_array_equal(values.ravel(), expected.data[column].ravel())
+
+
+def test_columns_with_one_heading_or_none_do_not_cost_the_others(tmp_path):
+    stored = fits.table_to_hdu(Table({"a": [1], "b": [2], "c": [True], "d": [4]}))
+    stored.writeto(path := tmp_path / "a.fits")
+    content = path.read_bytes().replace(b"'b       '", b"'a       '")
+    path.write_bytes(content.replace(b"'d       '", b"'        '"))
+    (found,) = (table(hdu) for hdu in read_hdus(path) if hdu.is_table)
+    assert (found["c"], found["col4"]) == ([True], [4])
+
+
+def test_a_gzipped_table_that_is_cut_short_gives_its_first_rows(tmp_path):
+    values = np.random.default_rng(0).random((400, 1000))
+    fits.table_to_hdu(Table({"x": values})).writeto(path := tmp_path / "a.fits.gz")
+    path.write_bytes(path.read_bytes()[:-100_000])
+    hdus = read_hdus(path)
+    pieces = next(hdu for hdu in hdus if hdu.is_table).pieces(200)
+    np.testing.assert_array_equal(next(pieces).cells("x"), values[:200])
+    with pytest.raises(EOFError):
+        next(pieces)

@@ -149,10 +149,11 @@ def _read(
             if hdu.is_image and hdu.shape[-1] > MAX_PIXELS:
                 raise StarloomError(TOO_LONG)
             if sdss.is_coadd(hdu) and not any(before.is_table for before in hdus):
-                star = sdss.read_spec(hdus[0].meta, hdu, next(later, None))
+                star = sdss.read_spec(hdus[0].meta, hdu.load(), next(later, None))
                 stream.seek(limit)  # The exposures are not needed, but a gzip's checksum is.
                 return [[star]]
             hdus.append(hdu)
+            hdu.load()  # To go back in a gzipped file is to start again.
     except (StarloomError, EOFError) as error:
         if size > limit:
             raise

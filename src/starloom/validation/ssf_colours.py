@@ -178,7 +178,7 @@ def _anchored(project: Project, table: pd.DataFrame, mags: pd.DataFrame, system:
 def _read_magnitudes(path: Path) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """A table's labels, and its g, r and i in each system that it has."""
     if read_head(path).startswith(MAGIC):  # other checks' tables can be too large to read
-        first = next((hdu.columns for hdu in read_hdus(path) if hdu.is_table), ())
+        first = next((hdu.headings for hdu in read_hdus(path) if hdu.is_table), ())
         if not _bands(list(first), path):
             return pd.DataFrame(), {}
     table = parse_table(path)
