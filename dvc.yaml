@@ -384,11 +384,9 @@ stages:
     - ${ages.folder}
     - ${code}/catalogue/__init__.py
     - ${code}/catalogue/ages.py
-    - ${code}/catalogue/blocks.py
     - ${code}/catalogue/build.py
     - ${code}/catalogue/errors.py
     - ${code}/catalogue/flags.py
-    - ${code}/catalogue/peculiar.py
     - ${code}/catalogue/photometry.py
     - ${code}/catalogue/placement.py
     - ${code}/catalogue/posterior.py
@@ -487,11 +485,7 @@ stages:
       - ${code}/pipeline/__init__.py
       - ${code}/pipeline/ssf.py
       - ${code}/project.py
-      - ${code}/schema/__init__.py
-      - ${code}/schema/catalogue.py
-      - ${code}/schema/fits.py
-      - ${code}/schema/physical.py
-      - ${code}/schema/spectra.py
+      - ${code}/schema
       - ${code}/spectral/__init__.py
       - ${code}/spectral/abundances.py
       - ${code}/spectral/continuum.py
@@ -541,16 +535,13 @@ stages:
     - data/products/ssf/all.zarr
     - ${code}/catalogue/__init__.py
     - ${code}/catalogue/ages.py
-    - ${code}/catalogue/blocks.py
     - ${code}/catalogue/build.py
     - ${code}/catalogue/errors.py
     - ${code}/catalogue/flags.py
-    - ${code}/catalogue/peculiar.py
     - ${code}/catalogue/photometry.py
     - ${code}/catalogue/placement.py
     - ${code}/catalogue/posterior.py
     - ${code}/catalogue/spectral_types.py
-    - ${code}/catalogue/stars.py
     - ${code}/data/colours.npz
     - ${code}/data/isochrones.npz
     - ${code}/data/miles-hipparcos.csv
@@ -644,7 +635,6 @@ stages:
     - ${code}/catalogue/errors.py
     - ${code}/catalogue/flags.py
     - ${code}/catalogue/models.py
-    - ${code}/catalogue/peculiar.py
     - ${code}/catalogue/photometry.py
     - ${code}/catalogue/placement.py
     - ${code}/catalogue/posterior.py
@@ -732,7 +722,6 @@ stages:
     - ${code}/catalogue/errors.py
     - ${code}/catalogue/flags.py
     - ${code}/catalogue/models.py
-    - ${code}/catalogue/peculiar.py
     - ${code}/catalogue/photometry.py
     - ${code}/catalogue/placement.py
     - ${code}/catalogue/posterior.py

@@ -6,7 +6,7 @@ from libraries import REFERENCE_ERRORS, THREE, cut, fit, noisy, summary
 from scipy.special import logsumexp
 
 import starloom
-from starloom.catalogue.blocks import calibrated_rows
+from starloom.catalogue.build import Builder
 from starloom.catalogue.fitters import choose_fitter
 from starloom.catalogue.posterior import Posterior
 from starloom.schema import QUANTITIES
@@ -84,7 +84,7 @@ def sampler(accuracy):
     chosen = [rows["model_feh"].idxmax(), (rows["teff"] - 9250).abs().idxmin()]
     chosen += list(rows.drop(chosen).query("valid").sample(8, random_state=0).index)
     spectra = spectra.isel(spectrum=chosen)
-    columns = calibrated_rows(spectra, fitter.fit(spectra), fitter, params.catalogue)
+    columns = Builder(spectra, fitter.fit(spectra), fitter, params.catalogue).rows()
     draws = starloom.sample_posterior(spectra, 4000)[list(QUANTITIES)[:5]].to_array()
     for index, ours in enumerate(draws.transpose("spectrum", "draw", ...).values):
         row = {name: column[index] for name, column in columns.items()}

@@ -28,7 +28,7 @@ from peers import run_ferre, run_rvspecfit, slam_table
 from threadpoolctl import threadpool_limits
 from timing import BIN, seconds, shell
 
-from starloom.catalogue.blocks import calibrated_rows
+from starloom.catalogue.build import Builder
 from starloom.execution.fits import fit_spectra
 from starloom.fitting.fitter import open_fitter
 from starloom.grid.basis import Basis
@@ -67,7 +67,7 @@ def starloom_fits(project, case):
         spectra = case.spectra.assign(at_rest=case.spectra["at_rest"] & (not moving))
         start = time.process_time()
         fits = fit_spectra(spectra, fitters[title], jobs=1)
-        calibrated_rows(spectra, fits, fitters[title], project.params.catalogue)
+        Builder(spectra, fits, fitters[title], project.params.catalogue).rows()
         times[title].append((time.process_time() - start) / len(case.truth))
         labels[title] = np.column_stack([fits[name] for name in LABELS])
     for title in VARIANTS:

@@ -17,7 +17,7 @@ import pandas as pd
 from libraries import SAMPLES, THREE, summary
 
 import starloom
-from starloom.catalogue.blocks import build_catalogue
+from starloom.catalogue.build import Builder
 from starloom.catalogue.fitters import choose_fitter
 from starloom.fitting.correction import Corrections
 from starloom.schema import ELEMENTS, LABELS
@@ -61,7 +61,7 @@ class Elements:
 
     def fit(self, spectra, references=None, fitter=None):
         fitter = fitter or self.fitter
-        rows = build_catalogue(spectra, fitter.fit(spectra), fitter, self.params.catalogue)
+        rows = Builder(spectra, fitter.fit(spectra), fitter, self.params.catalogue).catalogue()
         rows = rows.to_dataframe()
         return rows if references is None else rows.join(references, rsuffix="_of_reference")
 

@@ -14,7 +14,7 @@ import xarray as xr
 import starloom
 from starloom.catalogue.stars import combine_visits
 from starloom.project import Project
-from starloom.schema.stars import STAR_FLAG_BITS
+from starloom.schema.catalogue import FLAG_BITS
 from starloom.spectral.lattice import LIGHT_SPEED
 from starloom.store.verified import open_store
 
@@ -48,9 +48,7 @@ def types(samples):
 def variable_share(catalogue):
     stars = combine_visits(catalogue)
     flags = stars["flags"].values[stars["valid_visits"].values > 1]
-    shares = (
-        np.mean(flags & STAR_FLAG_BITS[name] != 0) for name in ("rv_variable", "visits_disagree")
-    )
+    shares = (np.mean(flags & FLAG_BITS[name] != 0) for name in ("rv_variable", "visits_disagree"))
     return "{} stars, {:.1%} rv_variable, {:.1%} visits_disagree".format(len(flags), *shares)
 
 
@@ -74,7 +72,7 @@ def velocities(miles, samples):
     binary = starloom.fit(
         starloom.read_spectra(samples / "instruments" / "lamost-mrs", native=True)
     )
-    flagged = combine_visits(binary)["flags"].values & STAR_FLAG_BITS["rv_variable"] != 0
+    flagged = combine_visits(binary)["flags"].values & FLAG_BITS["rv_variable"] != 0
     print(f"KIC 8098300 is rv_variable: {flagged.item()}")
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from starloom.params import Params, render_params
 from starloom.params.spectra import Survey
 from starloom.pipeline.dvc_file import render_pipeline
-from starloom.schema.catalogue import CATALOGUE, FLAGS
-from starloom.schema.stars import STAR_FLAG_BITS, STAR_FLAGS, STARS
+from starloom.schema.catalogue import CATALOGUE, FLAG_BITS, FLAGS, STAR_FLAGS, STARS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "catalogue.md"
@@ -22,7 +21,7 @@ def table(title, heads, rows):
 
 def page():
     flags = [
-        (f"`{name}`", str(STAR_FLAG_BITS[name]), ", ".join(flag.clears), flag.meaning)
+        (f"`{name}`", str(FLAG_BITS[name]), ", ".join(flag.clears), flag.meaning)
         for name, flag in (FLAGS | STAR_FLAGS).items()
     ]
     tables = {"spectra": CATALOGUE, "stars": STARS}

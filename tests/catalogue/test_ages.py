@@ -15,8 +15,7 @@ from starloom.errors import StarloomError
 from starloom.isochrones.files import read_isochrones
 from starloom.isochrones.sets import named_isochrones
 from starloom.params.catalogue import Ages
-from starloom.schema.catalogue import has_flag
-from starloom.schema.physical import PHYSICAL
+from starloom.schema.catalogue import PHYSICAL, has_flag
 
 GIANT = {"teff": 4600.0, "logg": 2.3, "logg_err": 0.2, "known_v_mag": 10.0, "known_av": 0.0}
 SUBGIANT = {"teff": 5600.0, "logg": 3.6}

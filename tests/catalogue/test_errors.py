@@ -3,7 +3,7 @@ import pytest
 from support.synthetic import observe, real_looking
 
 import starloom
-from starloom.catalogue.errors import PLACE, random_error, with_errors
+from starloom.catalogue.errors import PLACE, Visits, recalibrate, with_errors
 from starloom.catalogue.fitters import choose_fitter
 from starloom.params.catalogue import Errors
 from starloom.schema import QUANTITIES
@@ -28,7 +28,9 @@ def visits(stars, factor, floor):
 
 
 def errors_of(rows):
-    return random_error("logg", rows, np.ones(len(rows["logg"]), bool), DEFAULTS, 50)
+    visits = Visits.of("logg", rows | {"valid": True}, DEFAULTS)
+    found = recalibrate("logg", visits, rows["star_id"], 50)
+    return visits.error(*(found or ())), found is not None
 
 
 @pytest.mark.parametrize(("factor", "floor"), [(1, 0.02), (2.5, 0.01), (0.5, 0.06)])

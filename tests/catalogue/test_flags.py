@@ -5,6 +5,8 @@ from support.mastar import MASTAR
 from support.synthetic import noisy, observe, on_lattice
 
 import starloom
+from starloom.catalogue.flags import peculiar_stars
+from starloom.params.catalogue import ElementSettings
 from starloom.schema.catalogue import FLAGS, VALIDITY, has_flag
 
 SUN = [5777, 4.44, 0, 0]
@@ -100,3 +102,28 @@ def test_a_noisy_a_star_across_the_balmer_peak_is_flagged_or_has_errors_to_match
     found = starloom.fit(spectra, method="paper", mcmc=False)
     assert has_flag(found["flags"], "two_minima").sum() > 50
     assert not (found["valid"] & (abs(found["teff"] - 7900) > 3 * found["teff_err"])).any()
+
+
+ORDINARY = {"teff": 5777, "logg": 4.44, "feh": 0, "alpha": 0, "c_fe": 0, "ba_fe": 0}
+ERRORS = {"c_fe_err_total": 0.1, "ba_fe_err_total": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("changes", "flags"),
+    [
+        ({}, []),
+        ({"c_fe": np.nan, "ba_fe": np.nan}, []),
+        ({"c_fe": 0.95}, ["carbon_enhanced"]),
+        ({"c_fe": 0.85}, []),
+        ({"c_fe": 1.5, "c_fe_err_total": 0.5}, []),
+        ({"ba_fe": 1}, ["barium_star"]),
+        ({"ba_fe": 1, "logg": 1}, []),
+        ({"ba_fe": 1, "logg": 1, "feh": -2}, ["barium_star"]),
+        ({"ba_fe": 1, "teff": 7600, "alpha": -0.2}, ["metallic_lined"]),
+        ({"teff": 7600, "alpha": -0.2}, []),
+    ],
+)
+def test_each_kind_of_star_has_its_flag(changes, flags):
+    rows = {name: np.array([value]) for name, value in (ORDINARY | ERRORS | changes).items()}
+    raised = peculiar_stars(rows, ElementSettings())
+    assert [name for name, where in raised.items() if where.all()] == flags

@@ -4,7 +4,6 @@ from support.catalogue_rows import catalogue_dataset
 
 from starloom.catalogue.stars import combine_visits
 from starloom.schema.catalogue import FLAG_BITS, VALIDITY
-from starloom.schema.stars import STAR_FLAG_BITS
 
 
 def stars_of(**columns):
@@ -12,7 +11,7 @@ def stars_of(**columns):
 
 
 def flagged(stars, name):
-    return (stars["flags"].values & STAR_FLAG_BITS[name]) != 0
+    return (stars["flags"].values & FLAG_BITS[name]) != 0
 
 
 def test_a_star_is_the_weighted_mean_of_its_valid_visits():

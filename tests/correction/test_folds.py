@@ -7,7 +7,7 @@ from support.mastar import MASTAR
 from support.synthetic import noisy, on_lattice
 
 from starloom import StarloomError
-from starloom.catalogue.blocks import build_catalogue
+from starloom.catalogue.build import Builder
 from starloom.correction.folds import learn
 from starloom.correction.selection import select
 from starloom.fitting.correction import STORED, Corrections
@@ -77,7 +77,7 @@ def test_a_stars_own_fold_knows_nothing_of_it(basis, stars, learnt, fitter):
 
 def test_far_from_the_training_stars_nothing_is_valid(basis, fitter):
     hot = on_lattice(*noisy(basis.flux(np.array([[5600, 4.1, -0.4, 0.1], [14_000, 2.8, 0, 0]]))))
-    catalogue = build_catalogue(hot, fitter.fit(hot), fitter, CatalogueSettings())
+    catalogue = Builder(hot, fitter.fit(hot), fitter, CatalogueSettings()).catalogue()
     assert has_flag(catalogue["flags"], "uncalibrated").tolist() == [False, True]
     assert not catalogue["valid"].values[1]
 
@@ -116,7 +116,7 @@ def test_unlabelled_stars_carry_the_correction_to_new_wavelengths(basis, stars, 
     new = sky(basis, 12, seed=4, end=8000)
     red = new.assign(ivar=new["ivar"].where(new["wavelength"] > 5700, 0))
     before, after = (
-        build_catalogue(red, f.fit(red), f, CatalogueSettings()) for f in (fitter, longer)
+        Builder(red, f.fit(red), f, CatalogueSettings()).catalogue() for f in (fitter, longer)
     )
     assert not before["valid"].any() and after["valid"].all()
     misses = [np.median(abs(found["feh"] - new["known_feh"])) for found in (before, after)]

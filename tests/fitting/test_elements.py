@@ -10,7 +10,7 @@ from support.mastar import MASTAR
 from support.synthetic import noisy, on_lattice, real_looking
 
 import starloom
-from starloom.catalogue.blocks import build_catalogue
+from starloom.catalogue.build import Builder
 from starloom.catalogue.fitters import choose_fitter
 from starloom.catalogue.stars import combine_visits
 from starloom.fitting.spectrum import each
@@ -117,7 +117,7 @@ def test_an_anchor_moves_an_abundance_and_a_setting_turns_them_off():
 
     def with_settings(**changes):
         own = replace(fitter, settings=fitter.settings.model_copy(update=changes))
-        return build_catalogue(spectra, own.fit(spectra), own, params.catalogue)
+        return Builder(spectra, own.fit(spectra), own, params.catalogue).catalogue()
 
     anchor = fitter.settings.anchor.model_copy(update={"n_fe": (0.1, 0, 0, 0, 0)})
     moved = with_settings(anchor=anchor)["n_fe"] - with_settings()["n_fe"]

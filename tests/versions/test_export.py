@@ -15,8 +15,7 @@ from support.mock_project import build, set_params, table
 from support.shell import CHECKOUT, run
 
 from starloom import StarloomError, __version__
-from starloom.schema.catalogue import CATALOGUE, MAIN_COLUMNS
-from starloom.schema.stars import STARS
+from starloom.schema.catalogue import CATALOGUE, MAIN_COLUMNS, STARS
 from starloom.tables.export import ucd
 from starloom.versions.card import bibtex, sources
 from starloom.versions.export import export

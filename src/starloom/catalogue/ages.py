@@ -17,9 +17,8 @@ from starloom.isochrones.table import OLDEST, IsochroneTable, shipped_table
 from starloom.params.catalogue import Ages
 from starloom.project import Project
 from starloom.schema import Array
-from starloom.schema.catalogue import FLAG_BITS
+from starloom.schema.catalogue import DRAWN, FLAG_BITS, PHYSICAL
 from starloom.schema.fits import Columns
-from starloom.schema.physical import DRAWN, PHYSICAL
 
 _QUANTILES = np.array([0.5, 0.1587, 0.8413])
 _PRIOR_INTERVAL = OLDEST * (_QUANTILES[2] - _QUANTILES[1])
@@ -56,9 +55,9 @@ class Placer:
         return _tabulated(self.settings.isochrones, folder, state)
 
     def columns(self, rows: Columns) -> Columns:
-        """``schema.physical.PHYSICAL``, the ``flags`` with off_isochrones, and a ``size_note``.
+        """``schema.catalogue.PHYSICAL``, the ``flags`` with off_isochrones, and a ``size_note``.
 
-        ``rows`` has labels, ``covariance``, ``flags``, validity and ``schema.physical.GIVEN``.
+        ``rows`` has labels, ``covariance``, ``flags``, validity and ``schema.catalogue.GIVEN``.
         """
         valid, measured, placements = self._placements(rows)
         means, errors = np.full((2, len(valid), len(DERIVED)), np.nan)
@@ -93,7 +92,7 @@ class Placer:
         return columns | {"flags": flags, "size_note": notes}
 
     def draws(self, rows: Columns, count: int, seed: int) -> Columns:
-        """``schema.physical.DRAWN``, each (row, count). A row's draws depend on no other row."""
+        """``schema.catalogue.DRAWN``, each (row, count). A row's draws depend on no other row."""
         valid, _, placements = self._placements(rows)
         table = np.full((len(DRAWN), len(rows["valid"]), count), np.nan)
         for row, (verdict, placement) in zip(valid, placements, strict=True):

@@ -1,7 +1,6 @@
 """``starloom.fit``, ``starloom.best_models`` and ``starloom.sample_posterior``."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -12,19 +11,13 @@ import xarray as xr
 
 from starloom.catalogue import inputs
 from starloom.catalogue.ages import Placer
-from starloom.catalogue.blocks import build_catalogue, calibrated_rows, stars_of
-from starloom.catalogue.fitters import (
-    ProjectFolder,
-    choose_fitter,
-    native_fitter,
-)
+from starloom.catalogue.build import Builder, number_stars
+from starloom.catalogue.fitters import ProjectFolder, choose_fitter, on_finer
 from starloom.catalogue.models import models_of
 from starloom.catalogue.native import NativeFitter
 from starloom.catalogue.posterior import draws_of
 from starloom.errors import StarloomError
 from starloom.execution.fits import fit_spectra
-from starloom.fitting.fitter import Fitter
-from starloom.params import Params
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 
 Spectra = xr.Dataset | Iterable[xr.Dataset]
@@ -85,11 +78,8 @@ def fit(
     (2.5, True)
     """
     options = {"jobs": jobs, "scheduler": scheduler, "progress": progress}
-    found = _fitted(
-        spectra, priors, project, method, mcmc, joint, memo=memo and Path(memo), **options
-    )
-    settings = found.params.catalogue
-    return build_catalogue(found.facts, found.fits, found.fitter, settings, Placer.of(project))
+    kept = memo and Path(memo)
+    return _fitted(spectra, priors, project, method, mcmc, joint, memo=kept, **options).catalogue()
 
 
 def sample_posterior(
@@ -130,8 +120,7 @@ def sample_posterior(
     if not (isinstance(n, int | np.integer) and n > 0):
         raise StarloomError(f"The number of draws must be a whole number above 0, not {n!r}")
     found = _fitted(spectra, priors, project, None, False, joint=joint)
-    rows = calibrated_rows(found.facts, found.fits, found.fitter, found.params.catalogue)
-    return draws_of(rows, found.fitter.basis.limits, Placer.of(project), n, seed)
+    return draws_of(found.rows(), found.fitter.basis.limits, found.placer, n, seed)
 
 
 def best_models(
@@ -167,9 +156,8 @@ def best_models(
     1.0
     """
     spectra = inputs.checked(spectra)
-    fitter, params = choose_fitter(project, catalogue.attrs.get("method"))
-    suited = _suited(fitter, params, project, spectra)
-    fitter = suited.fine if isinstance(suited, NativeFitter) else suited
+    fitter, _ = choose_fitter(project, catalogue.attrs.get("method"))
+    fitter = on_finer(fitter, project, inputs.finer_lattice(spectra, fitter.basis.lattice))
     whole = models_of(inputs.on_lattice(spectra, fitter.basis.lattice), catalogue, fitter)
     return whole.reindex(
         wavelength=spectra["wavelength"],
@@ -177,21 +165,6 @@ def best_models(
         tolerance=0.01,
         fill_value={"used": False},
     )
-
-
-@dataclass(frozen=True)
-class _Fitted:
-    facts: xr.Dataset
-    fits: xr.Dataset
-    fitter: Fitter
-    params: Params
-
-
-def _suited(
-    fitter: Fitter, params: Params, project: ProjectFolder, spectra: xr.Dataset
-) -> Fitter | NativeFitter:
-    finer = inputs.finer_lattice(spectra, fitter.basis.lattice)
-    return fitter if finer is None else native_fitter(fitter, params, project, finer)
 
 
 def _fitted(
@@ -202,24 +175,27 @@ def _fitted(
     mcmc: bool | None,
     joint: bool,
     **options: Any,
-) -> _Fitted:
+) -> Builder:
     whole = isinstance(spectra, xr.Dataset) or not isinstance(spectra, Iterable)
     pieces = inputs.with_priors(map(inputs.checked, [spectra] if whole else spectra), priors)
     first = _until_readable(pieces)  # before the grid, which may have to be built
     fitter, params = choose_fitter(project, method, mcmc)
-    suited = _suited(fitter, params, project, first[0])
-    lattice = (suited.fine if isinstance(suited, NativeFitter) else suited).basis.lattice
+    fine = on_finer(fitter, project, inputs.finer_lattice(first[0], fitter.basis.lattice))
+    is_split = fine is not fitter and fitter.corrections is not None
     facts: list[xr.Dataset] = []
 
     def prepared() -> Iterator[xr.Dataset]:
         for piece in chain(first, pieces):
             facts.append(piece[list(PER_SPECTRUM)])
-            yield inputs.on_lattice(piece, lattice)
+            yield inputs.on_lattice(piece, fine.basis.lattice)
 
     ready = _joined(list(prepared())) if whole or joint else prepared()
-    stars = stars_of(_joined(facts))[1] if joint else None
-    fits = fit_spectra(ready, suited, stars=stars, **options)
-    return _Fitted(_joined(facts), fits, suited if isinstance(suited, Fitter) else fitter, params)
+    stars = number_stars(_joined(facts))[1] if joint else None
+    fits = fit_spectra(
+        ready, NativeFitter(fitter, fine) if is_split else fine, stars=stars, **options
+    )
+    of_labels = fitter if is_split else fine
+    return Builder(_joined(facts), fits, of_labels, params.catalogue, Placer.of(project))
 
 
 def _until_readable(pieces: Iterator[xr.Dataset]) -> list[xr.Dataset]:

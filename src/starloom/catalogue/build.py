@@ -1,4 +1,4 @@
-"""Joining spectra and their fits into a catalogue."""
+"""Joining spectra and their fits into a catalogue, whole or a block of rows at a time."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,14 +9,14 @@ import xarray as xr
 
 from starloom.catalogue.ages import Placer
 from starloom.catalogue.errors import Recalibrations, Visits, recalibrate, with_errors
-from starloom.catalogue.flags import explain, raise_flags, validity
-from starloom.catalogue.peculiar import measured_elements
+from starloom.catalogue.flags import verdicts
 from starloom.catalogue.photometry import colours
 from starloom.catalogue.posterior import posterior_moments
+from starloom.execution.workers import one_blas_thread
 from starloom.fitting.fitter import Fitter
 from starloom.params.catalogue import CatalogueSettings, Errors
 from starloom.schema import IDENTITY, QUANTITIES, Array, Variable
-from starloom.schema.catalogue import CATALOGUE, FLAG_ATTRS, FLAGS, VALID_WITH, has_flag
+from starloom.schema.catalogue import CATALOGUE, FLAG_BITS, FLAGS, STAR_FLAGS, has_flag
 from starloom.schema.fits import FITS, Columns
 from starloom.schema.spectra import FACTS, KNOWN
 from starloom.store.rows import read_rows
@@ -28,43 +28,48 @@ _AT_REST = "the spectrum was shifted to rest, so it has no velocity"
 class Builder:
     """The steps from fits to a catalogue. All but ``recalibrations`` treat each row by itself."""
 
+    spectra: xr.Dataset
+    fits: xr.Dataset
+    """Both may be lazy. No pixel is read."""
     fitter: Fitter
     settings: CatalogueSettings
     placer: Placer = field(default_factory=Placer)
 
-    def flagged(self, spectra: xr.Dataset, fits: xr.Dataset, own: slice | None = None) -> Columns:
+    def rows(self) -> Columns:
+        """Every fit's own columns, with its flags, errors and posterior moments."""
+        with one_blas_thread():
+            rows = self.flagged()
+            return self._calibrated(rows, self.recalibrations([self.visits(rows)]))
+
+    def catalogue(self) -> xr.Dataset:
+        """One row a spectrum, all in memory."""
+        with one_blas_thread():
+            rows = self.flagged()
+            return self.finished(rows, self.recalibrations([self.visits(rows)]))
+
+    def flagged(self, block: slice | None = None) -> Columns:
         """The facts and the fits of some rows, with the flags that the default errors raise."""
-        rows = read_rows(spectra, [*IDENTITY, *FACTS, *KNOWN], own) | read_rows(fits, FITS, own)
-        rows = with_errors(rows | colours(rows), self._defaults, {})
-        flags = raise_flags(rows, self.fitter, self.settings)
-        reasons = explain(flags, rows["reason"])
-        rows |= validity(flags, rows["rv"]) | {"flags": flags, "reason": reasons}
-        measured = measured_elements(rows, self.settings.elements).items()
-        return rows | {VALID_WITH[name]: where & rows["feh_valid"] for name, where in measured}
+        rows = read_rows(self.spectra, [*IDENTITY, *FACTS, *KNOWN], block)
+        rows |= read_rows(self.fits, FITS, block) | colours(rows)
+        rows = with_errors(rows, self._defaults, {})
+        return rows | verdicts(rows, self.fitter, self.settings)
 
     def visits(self, rows: Columns) -> dict[str, Visits]:
-        """All that ``recalibrations`` needs of flagged rows. Only valid visits count."""
-        return {n: Visits.of(n, rows, rows[VALID_WITH[n]], self._defaults) for n in QUANTITIES}
+        """All that ``recalibrations`` needs of flagged rows."""
+        return {name: Visits.of(name, rows, self._defaults) for name in QUANTITIES}
 
-    def recalibrations(self, parts: Sequence[Mapping[str, Visits]], stars: Array) -> Recalibrations:
-        """From the ``visits`` of consecutive parts of a survey, and the star of each row."""
-        found, stars = {}, pd.factorize(stars)[0]
+    def recalibrations(self, blocks: Sequence[Mapping[str, Visits]]) -> Recalibrations:
+        """From the ``visits`` of every block, in order."""
+        found, stars = {}, pd.factorize(number_stars(self.spectra)[1])[0]
         for name in QUANTITIES:
-            whole = Visits(*map(np.concatenate, zip(*(part[name] for part in parts), strict=True)))
+            whole = Visits(*map(np.concatenate, zip(*(b[name] for b in blocks), strict=True)))
             if own := recalibrate(name, whole, stars, self.settings.min_repeats):
                 found[name] = own
         return found
 
-    def calibrated(self, rows: Columns, recalibrations: Recalibrations) -> Columns:
-        """Flagged rows, with their final errors and their posterior moments."""
-        rows = with_errors(rows, self._defaults, recalibrations)
-        if self.fitter.settings.mcmc and not self.fitter.kind.runs_chain:
-            rows |= posterior_moments(rows, self.fitter.basis.limits)
-        return rows
-
-    def catalogue(self, rows: Columns, recalibrations: Recalibrations) -> xr.Dataset:
+    def finished(self, rows: Columns, recalibrations: Recalibrations) -> xr.Dataset:
         """The catalogue of flagged rows."""
-        rows, fitter = self.calibrated(rows, recalibrations), self.fitter
+        rows, fitter = self._calibrated(rows, recalibrations), self.fitter
         rows |= self.placer.columns(rows)
         rows["note"] = _notes(rows)
         return as_dataset(rows, CATALOGUE, "spectrum").assign_attrs(
@@ -74,6 +79,12 @@ class Builder:
             isochrones=self.placer.settings.isochrones,
             recalibrated_errors=" ".join(recalibrations),
         )
+
+    def _calibrated(self, rows: Columns, recalibrations: Recalibrations) -> Columns:
+        rows = with_errors(rows, self._defaults, recalibrations)
+        if self.fitter.settings.mcmc and not self.fitter.kind.runs_chain:
+            rows |= posterior_moments(rows, self.fitter.basis.limits)
+        return rows
 
     @property
     def _defaults(self) -> Errors:
@@ -88,14 +99,29 @@ def _notes(rows: Columns) -> Array:
     return np.array(["; ".join(filter(None, both)) for both in notes], object)
 
 
+def number_stars(table: xr.Dataset) -> tuple[Array, Array]:
+    """The stars' sorted ids, and each row's place among them. A copy is no visit, and has −1.
+
+    A star is an id within a library: a user's 0977 is not MILES's.
+    """
+    rows = read_rows(table, (n for n in ("star_id", "duplicate_of", "library") if n in table))
+    named = pd.DataFrame({name: rows.get(name, "") for name in ("star_id", "library")})
+    groups = named[rows["duplicate_of"] == ""].groupby(["star_id", "library"])
+    numbers = groups.ngroup().reindex(named.index, fill_value=-1).to_numpy()
+    return groups.size().index.get_level_values("star_id").to_numpy(object), numbers
+
+
 def as_dataset(rows: Columns, schema: Mapping[str, Variable], dimension: str) -> xr.Dataset:
-    """The columns that a schema names, with its types and attributes."""
-
-    def column(name: str, kind: Variable) -> xr.Variable:
-        attrs = kind.attrs | (FLAG_ATTRS if name == "flags" else {})
-        return xr.Variable(dimension, np.asarray(rows[name], kind.dtype), attrs)
-
-    return xr.Dataset({name: column(name, kind) for name, kind in schema.items()})
+    """The columns that a schema names, with its types and attributes, along spectrum or star."""
+    table = xr.Dataset(
+        {n: (dimension, np.asarray(rows[n], v.dtype), v.attrs) for n, v in schema.items()}
+    )
+    flags = FLAGS | STAR_FLAGS if dimension == "star" else FLAGS
+    table["flags"].attrs |= {
+        "flag_masks": [FLAG_BITS[name] for name in flags],
+        "flag_meanings": " ".join(flags),
+    }
+    return table
 
 
 def flag_counts(catalogue: xr.Dataset) -> dict[str, int]:

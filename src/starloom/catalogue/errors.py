@@ -9,6 +9,7 @@ import numpy as np
 from starloom.fitting.covariance import RandomErrors, floors
 from starloom.params.catalogue import Errors
 from starloom.schema import QUANTITIES, Array
+from starloom.schema.catalogue import VALID_WITH
 from starloom.schema.fits import CORRELATED, Columns
 from starloom.statistics import pair_deltas, pairs, width
 
@@ -26,10 +27,6 @@ class Recalibration(NamedTuple):
     scale: float = 1.0
     weight: float = 1.0
 
-    def error(self, noise: Array, floor: Array) -> Array:
-        """In the unit of ``noise`` and ``floor``."""
-        return np.asarray(self.scale * np.hypot(noise, self.weight * floor))
-
 
 Recalibrations = Mapping[str, Recalibration]
 """Of the quantities that repeat visits have recalibrated."""
@@ -45,16 +42,18 @@ class Visits(NamedTuple):
     """Whether the row may serve as a repeat visit."""
 
     @classmethod
-    def of(cls, name: str, rows: Columns, usable: Array | bool, defaults: Errors) -> "Visits":
-        """From the facts and fits of rows, of which only the ``usable`` may count."""
+    def of(cls, name: str, rows: Columns, defaults: Errors) -> "Visits":
+        """From the facts and fits of flagged rows. Only valid visits count."""
         noise = rows[f"{name}_noise"] * _factors(rows, defaults)
         floor = floors(defaults, rows["teff"], rows["line_width"])[:, PLACE[name]]
-        counts = usable & (np.hypot(noise, floor) > 0) & (rows["duplicate_of"] == "")
+        counts = (
+            rows[VALID_WITH[name]] & (np.hypot(noise, floor) > 0) & (rows["duplicate_of"] == "")
+        )
         return cls(rows[name], noise, floor, counts)
 
-    def error(self, recalibration: Recalibration | None) -> Array:
-        """The random error of each row; without a recalibration, the default one."""
-        return (recalibration or Recalibration()).error(self.noise, self.floor)
+    def error(self, scale: float = 1.0, weight: float = 1.0) -> Array:
+        """The random error of each row, under a ``Recalibration``."""
+        return np.asarray(scale * np.hypot(self.noise, weight * self.floor))
 
 
 def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Recalibration | None:
@@ -73,12 +72,12 @@ def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Re
         return None
 
     def scaled(weight: float) -> Recalibration:
-        shape = visits.error(Recalibration(1, weight))
+        shape = visits.error(weight=weight)
         return Recalibration(width(pair_deltas(visits.value, shape, first, second)), weight)
 
     def misfit(trial: Recalibration) -> float:
         """−ln likelihood of a Student t with four degrees of freedom, which forgives outliers."""
-        error = visits.error(trial)
+        error = visits.error(*trial)
         deltas = pair_deltas(visits.value, error, first, second)
         combined = np.hypot(error[first], error[second])
         return float(np.sum(np.log(combined) + 2.5 * np.log1p(deltas**2 / 4)))
@@ -87,21 +86,9 @@ def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Re
     misfits = np.array([misfit(scaled(weight)) for weight in _FLOOR_WEIGHTS])
     likelihood = np.exp(misfits.min() - misfits)
     best = scaled(float(np.exp(np.average(np.log(_FLOOR_WEIGHTS), weights=likelihood))))
-    if name == "rv" and np.median(visits.error(best)[index] / visits.error(None)[index]) > _ORBITS:
+    if name == "rv" and np.median(visits.error(*best)[index] / visits.error()[index]) > _ORBITS:
         return None
     return best
-
-
-def random_error(
-    name: str, rows: Columns, usable: Array, defaults: Errors, min_repeats: int
-) -> tuple[Array, bool]:
-    """hypot(factor × noise error, floor), and whether repeat visits have set the two numbers.
-
-    Only ``usable`` rows take part in that.
-    """
-    visits = Visits.of(name, rows, usable, defaults)
-    found = recalibrate(name, visits, rows["star_id"], min_repeats)
-    return visits.error(found), found is not None
 
 
 def with_errors(rows: Columns, defaults: Errors, recalibrations: Recalibrations) -> Columns:
@@ -118,9 +105,8 @@ def with_errors(rows: Columns, defaults: Errors, recalibrations: Recalibrations)
     columns = {"covariance": total}
     parts = {"err": random, "err_sys": rows["systematic_covariance"], "err_total": total}
     for name, place in PLACE.items():
-        for suffix, matrix in (
-            parts | {"err_raw": noise} if name not in CORRELATED else parts
-        ).items():
+        raw = {} if name in CORRELATED else {"err_raw": noise}  # the others' come from the fit
+        for suffix, matrix in (parts | raw).items():
             error = np.sqrt(np.maximum(matrix[:, place, place], 0))
             columns[f"{name}_{suffix}"] = np.where(np.isnan(rows[name]), np.nan, error)
     with np.errstate(invalid="ignore", divide="ignore"):  # a value that is held has no error

@@ -5,7 +5,6 @@ from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
-from starloom.catalogue.native import NativeFitter
 from starloom.errors import StarloomError
 from starloom.fitting.correction import Corrections, blank
 from starloom.fitting.fitter import Fitter, open_fitter, project_fitter
@@ -33,23 +32,26 @@ def choose_fitter(
     params = place.params if place else Params()
     given = {"method": method, "mcmc": mcmc}.items()
     settings = params.fit.model_copy(update={k: v for k, v in given if v is not None})
-    return _project_fitter(place, settings) if place else _default_fitter(settings), params
+    fitter = _kept(place, _state(place), settings)
+    if not fitter.basis.path.exists():  # the user has emptied the cache
+        _kept.cache_clear()
+        fitter = _kept(place, _state(place), settings)
+    return fitter, params
 
 
-def native_fitter(
-    fitter: Fitter, params: Params, project: ProjectFolder, lattice: Lattice
-) -> Fitter | NativeFitter:
-    """The same models on a finer lattice. Their basis is built once, and kept."""
-    if project is None:
-        basis = default_basis(lattice)
-    else:
-        basis = _project_basis(Project(Path(project)), fitter.basis, lattice)
+def on_finer(fitter: Fitter, project: ProjectFolder, lattice: Lattice | None) -> Fitter:
+    """The same models on a finer lattice, if any, without what the calibrators taught."""
+    if lattice is None:
+        return fitter
+    place = None if project is None else Project(Path(project))
+    basis = _project_basis(place, fitter.basis, lattice) if place else default_basis(lattice)
     if fitter.corrections is None:
         return replace(fitter, basis=basis)
-    nothing = blank(basis, params.correction, _NATIVE_MODEL_ERROR)
-    key = params.correction.model_dump_json()
-    settings = fitter.settings.model_copy(update={"elements": False})
-    return NativeFitter(fitter, Fitter(basis, Corrections(key, (nothing,), {}), settings))
+    learning = (place.params if place else Params()).correction
+    nothing = Corrections(
+        learning.model_dump_json(), (blank(basis, learning, _NATIVE_MODEL_ERROR),), {}
+    )
+    return Fitter(basis, nothing, fitter.settings.model_copy(update={"elements": False}))
 
 
 def _project_basis(project: Project, own: Basis, lattice: Lattice) -> Basis:
@@ -67,25 +69,18 @@ def _project_basis(project: Project, own: Basis, lattice: Lattice) -> Basis:
     )
 
 
-def _project_fitter(project: Project, settings: Fit) -> Fitter:
-    """Opening a fitter takes as long as a hundred fits, so it is kept while its files stay."""
-    stores = (project.product(f"{name}.zarr") for name in ("basis", "correction"))
+def _state(project: Project | None) -> frozenset[object]:
+    """Changes with the files of a project's fitter."""
+    stores = (
+        [project.product(f"{name}.zarr") for name in ("basis", "correction")] if project else []
+    )
     files = (file.stat() for store in stores for file in store.rglob("*") if file.is_file())
-    state = frozenset((file.st_ino, file.st_size, file.st_ctime_ns) for file in files)
-    return _kept_project_fitter(project, project.root.resolve(), state, settings)
-
-
-@lru_cache(maxsize=2)
-def _kept_project_fitter(project: Project, place: Path, state: object, settings: Fit) -> Fitter:
-    return project_fitter(project, settings)
-
-
-def _default_fitter(settings: Fit) -> Fitter:
-    if not _kept_default_fitter(settings).basis.path.exists():  # the user has emptied the cache
-        _kept_default_fitter.cache_clear()
-    return _kept_default_fitter(settings)
+    return frozenset((file.st_dev, file.st_ino, file.st_size, file.st_ctime_ns) for file in files)
 
 
 @lru_cache(maxsize=4)
-def _kept_default_fitter(settings: Fit) -> Fitter:
+def _kept(project: Project | None, state: object, settings: Fit) -> Fitter:
+    """Opening a fitter takes as long as a hundred fits, so it is kept while its files stay."""
+    if project:
+        return project_fitter(project, settings)
     return open_fitter(default_basis(), DEFAULT_CORRECTION, settings)

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from starloom.catalogue.peculiar import peculiar_stars
+from starloom.catalogue.errors import PLACE
+from starloom.fitting.elements import ELEMENT_PARAMETERS
 from starloom.fitting.fitter import Fitter
 from starloom.fitting.method import Method
 from starloom.grid.basis import Basis
-from starloom.params.catalogue import CatalogueSettings
+from starloom.params.catalogue import CatalogueSettings, ElementSettings
 from starloom.schema import LABELS, Array
-from starloom.schema.catalogue import FLAG_BITS, FLAGS, VALIDITY
+from starloom.schema.catalogue import FLAG_BITS, FLAGS, VALID_WITH, VALIDITY
 from starloom.schema.fits import Columns
 
+_STATED_BY_THE_FILE = "noise_estimated", "bad_flux", "bad_velocity", "not_a_star"
 _DETECTION = 60
 """The least χ², not reduced, by which a model must beat one without lines. Noise gains 10–30."""
 _MAX_CHI2_F = 2
@@ -28,10 +30,47 @@ _REMOTE = 0.8
 """In the label map's scales: the fifth-nearest calibrator must be nearer than this."""
 _DIFFUSE = {"teff": 0.05, "logg": 0.5, "feh": 0.3}
 """How far the paper's chain may lie from the best fit: a fraction of Teff, and else dex."""
+_COMPUTED_TEFF = 3800, 8000
+"""K; outside this the responses are only carried on, so that the fit changes smoothly."""
+_MOST_FROM_PRIOR = 0.5
+"""The weight of a user's prior, past which the value is the prior's."""
+_ERRORS = 2
+"""By which a value must pass a limit."""
+_SUPERGIANT = {"logg": 2.0, "feh": -0.7}
+"""A star of lower gravity is a supergiant, unless it is so metal-poor as to be an old giant."""
+_METALLIC_LINED = {
+    "coolest": 6800,
+    "hottest": 9500,
+    "logg": 3.2,
+    "feh": -0.4,
+    "ba_fe": 0.0,
+    "alpha": -0.05,
+}
 
 
-def raise_flags(rows: Columns, fitter: Fitter, settings: CatalogueSettings) -> Array:
-    """The bits of each row, from its fit, its total errors and its spectrum's facts."""
+def verdicts(rows: Columns, fitter: Fitter, settings: CatalogueSettings) -> Columns:
+    """``flags``, ``reason`` and the validity columns, from fits, total errors and facts."""
+    flags = _raised(rows, fitter, settings)
+
+    def clear(column: str) -> Array:
+        names = (name for name, flag in FLAGS.items() if flag.is_fatal or column in flag.clears)
+        return (flags & sum(FLAG_BITS[name] for name in names)) == 0
+
+    valid = {column: clear(column) for column in VALIDITY}
+    valid["alpha_valid"] &= valid["feh_valid"]
+    valid["rv_valid"] &= np.isfinite(rows["rv"])
+    for name, measured in _measured_elements(rows, settings.elements).items():
+        valid[VALID_WITH[name]] = measured & valid["feh_valid"]
+
+    fatal = {FLAG_BITS[name]: flag.meaning for name, flag in FLAGS.items() if flag.is_fatal}
+    reasons = [
+        of_the_fit or ". ".join(meaning for bit, meaning in fatal.items() if bits & bit)
+        for bits, of_the_fit in zip(flags.tolist(), rows["reason"], strict=True)
+    ]
+    return valid | {"flags": flags, "reason": np.array(reasons, object)}
+
+
+def _raised(rows: Columns, fitter: Fitter, settings: CatalogueSettings) -> Array:
     method = fitter.kind
     raised = _of_the_fit(rows, method, settings) | _of_the_star(rows, method, settings)
     raised |= _of_the_labels(rows, method, fitter.basis, settings) | {
@@ -47,9 +86,7 @@ def raise_flags(rows: Columns, fitter: Fitter, settings: CatalogueSettings) -> A
         "prior_conflict": rows["prior_tension"] > settings.max_prior_tension,
     }
     raised |= peculiar_stars(rows, settings.elements)
-    raised |= {
-        name: rows[name] for name in ("noise_estimated", "bad_flux", "bad_velocity", "not_a_star")
-    }
+    raised |= {name: rows[name] for name in _STATED_BY_THE_FILE}
     flags = sum(FLAG_BITS[name] * where.astype(np.int64) for name, where in raised.items())
     failures = np.array([FLAG_BITS.get(name, 0) for name in rows["failure"]])
     return np.where(failures, failures, flags).astype(np.int64)
@@ -61,13 +98,15 @@ def _of_the_fit(rows: Columns, method: type[Method], settings: CatalogueSettings
     excess = rows["chi2_lines"] - rows["chi2_noise"]
     drifts = {name: np.abs(rows[f"{name}_bayes"] - rows[name]) for name in _DIFFUSE}
     drifts["teff"] /= rows["teff"]
+    # A rival within the errors adds nothing to them.
+    rival = [abs(rows[f"rival_{n}"] - rows[n]) > 2 * rows[f"{n}_err_total"] for n in LABELS[:2]]
     return {
         "no_signal": gain * rows["chi2_pixels"] < _DETECTION * rows["chi2_noise"],
         # Stated errors are often a little off, so a small excess over them is no evidence.
         "poor_fit": (gain < settings.min_explained * lines) & (excess > rows["chi2_noise"])
         | method.meets_real_stars & (rows["chi2_lines"] > settings.max_chi2),
         "two_minima": (rows["rival_distance"] < settings.min_rival_distance)
-        & _rival_is_distinct(rows),
+        & np.any(rival, axis=0),
         "too_broad": rows["too_broad"],
         "rv_edge": rows["rv_at_edge"],
         "chain_capped": rows["chain_capped"],
@@ -75,14 +114,6 @@ def _of_the_fit(rows: Columns, method: type[Method], settings: CatalogueSettings
         "uncalibrated": (rows["calibrated_fraction"] < _LEAST_CALIBRATED)
         | (rows["remoteness"] > _REMOTE),
     }
-
-
-def _rival_is_distinct(rows: Columns) -> Array:
-    """A rival within the errors adds nothing to them."""
-    gaps = (
-        np.abs(rows[f"rival_{n}"] - rows[n]) > 2 * rows[f"{n}_err_total"] for n in ("teff", "logg")
-    )
-    return np.asarray(np.logical_or(*gaps))
 
 
 def _of_the_labels(
@@ -143,24 +174,28 @@ def _of_the_star(rows: Columns, method: type[Method], settings: CatalogueSetting
     }
 
 
-def validity(flags: Array, rv: Array) -> Columns:
-    """The columns of ``schema.catalogue.VALIDITY``."""
+def _measured_elements(rows: Columns, settings: ElementSettings) -> Columns:
+    """For each element, the rows in which the spectrum sets it, whatever else is wrong."""
+    computed = (rows["teff"] >= _COMPUTED_TEFF[0]) & (rows["teff"] <= _COMPUTED_TEFF[1])
+    found = {}
+    for parameter, most in zip(ELEMENT_PARAMETERS, settings.max_error, strict=True):
+        name, (low, high) = parameter.name, parameter.bounds
+        own = rows["prior_gain"][:, PLACE[name], PLACE[name]] < _MOST_FROM_PRIOR
+        inside = (rows[f"model_{name}"] > low) & (rows[f"model_{name}"] < high)
+        found[name] = computed & own & inside & (rows[f"{name}_err_total"] < most)
+    return found
 
-    def clear(column: str) -> Array:
-        names = (name for name, flag in FLAGS.items() if flag.is_fatal or column in flag.clears)
-        return (flags & sum(FLAG_BITS[name] for name in names)) == 0
 
-    columns = {column: clear(column) for column in VALIDITY}
-    columns["alpha_valid"] &= columns["feh_valid"]
-    columns["rv_valid"] &= np.isfinite(rv)
-    return columns
-
-
-def explain(flags: Array, reason: Array) -> Array:
-    """Why each row is not valid: the fit's own reason, or else what its flags mean."""
-    fatal = {FLAG_BITS[name]: flag.meaning for name, flag in FLAGS.items() if flag.is_fatal}
-    texts = [
-        given or ". ".join(meaning for bit, meaning in fatal.items() if bits & bit)
-        for bits, given in zip(flags.tolist(), reason, strict=True)
-    ]
-    return np.array(texts, object)
+def peculiar_stars(rows: Columns, settings: ElementSettings) -> Columns:
+    """The flags that follow from the abundances."""
+    carbon, barium = (rows[n] - _ERRORS * rows[f"{n}_err_total"] for n in ("c_fe", "ba_fe"))
+    supergiant = (rows["logg"] < _SUPERGIANT["logg"]) & (rows["feh"] > _SUPERGIANT["feh"])
+    am = _METALLIC_LINED
+    a_dwarf = (rows["teff"] > am["coolest"]) & (rows["teff"] < am["hottest"])
+    a_dwarf &= (rows["logg"] > am["logg"]) & (rows["feh"] > am["feh"])
+    metallic = a_dwarf & (barium > am["ba_fe"]) & (rows["alpha"] < am["alpha"])
+    return {
+        "carbon_enhanced": carbon > settings.carbon_enhanced,
+        "barium_star": (barium > settings.barium_star) & ~supergiant & ~a_dwarf,
+        "metallic_lined": metallic,
+    }

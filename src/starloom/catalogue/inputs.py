@@ -71,13 +71,20 @@ def with_priors(
     pieces: Iterable[xr.Dataset], priors: Mapping[str, Any] | None
 ) -> Iterator[xr.Dataset]:
     """Consecutive spectra, with the priors of ``starloom.fit`` in place of their own."""
-    columns, count = _prior_columns(priors), 0
+    columns, start = _prior_columns(priors), 0
     for piece in pieces:
-        yield _with_columns(piece, columns, count)
-        count += piece.sizes["spectrum"]
+        stop = start + piece.sizes["spectrum"]
+        for name, values in columns.items():
+            if values.ndim and len(values) < stop:
+                raise StarloomError(f"{name} has {len(values)} values, and there are more spectra.")
+            own = values[start:stop] if values.ndim else np.full(stop - start, values)
+            piece = piece.assign({name: ("spectrum", own)})
+        _check_priors(piece)
+        yield piece
+        start = stop
     for name, values in columns.items():
-        if values.ndim and len(values) != count:
-            raise StarloomError(f"{name} has {len(values)} values, for {count} spectra.")
+        if values.ndim and len(values) != start:
+            raise StarloomError(f"{name} has {len(values)} values, for {start} spectra.")
 
 
 def _prior_columns(priors: Mapping[str, Any] | None) -> dict[str, Array]:
@@ -105,23 +112,13 @@ def _in_unit(value: Any, unit: str) -> Array:
     return np.asarray(plain)
 
 
-def _with_columns(spectra: xr.Dataset, columns: dict[str, Array], start: int) -> xr.Dataset:
-    """These spectra, the rows from ``start`` on, with the given priors in place of their own."""
-    count = spectra.sizes["spectrum"]
-    for name, values in columns.items():
-        own = values[start : start + count] if values.ndim else np.full(count, values)
-        if len(own) < count:
-            raise StarloomError(f"{name} has {len(values)} values, and there are more spectra.")
-        spectra = spectra.assign({name: ("spectrum", own)})
+def _check_priors(spectra: xr.Dataset) -> None:
     for name in QUANTITIES:
         mean, error = spectra[f"prior_{name}"].values, spectra[f"prior_{name}_err"].values
-        bad = ~np.isnan(mean) & ~(
-            np.isfinite(mean) & (error >= 0) & ((mean > 0) | (name != "teff"))
-        )
-        if bad.any():
+        possible = np.isfinite(mean) & (error >= 0) & ((mean > 0) | (name != "teff"))
+        if (bad := ~np.isnan(mean) & ~possible).any():
             row = bad.argmax()
             raise StarloomError(
                 f"{spectra['spectrum_id'].values[row]}: the prior on {name} is {mean[row]} ± "
                 f"{error[row]}. It needs a possible value, and an error of 0 or more."
             )
-    return spectra

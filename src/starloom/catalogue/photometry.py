@@ -61,16 +61,14 @@ def colours(rows: Columns) -> Columns:
     """``known_b_v`` and ``known_bp_rp``: as they were given, or else from two magnitudes."""
     found = {}
     for blue, red in (("b", "v"), ("bp", "rp")):
-        name, difference = (
-            f"known_{blue}_{red}",
-            rows[f"known_{blue}_mag"] - rows[f"known_{red}_mag"],
-        )
+        name = f"known_{blue}_{red}"
+        difference = rows[f"known_{blue}_mag"] - rows[f"known_{red}_mag"]
         found[name] = np.where(np.isnan(rows[name]), difference, rows[name])
     return found
 
 
 def measure(rows: Columns) -> Measured:
-    """From valid rows' labels, ``covariance`` and validity, and their ``schema.physical.GIVEN``."""
+    """From valid rows' labels, ``covariance`` and validity, and their ``GIVEN`` columns."""
     teff, feh, zero = rows["teff"], rows["feh"], np.zeros((len(rows["teff"]), 1))
     sources = _source_covariance(rows)
     alpha = np.where(rows["alpha_valid"], rows["alpha"], usual_alpha(feh, _HALO_ALPHA))

@@ -15,9 +15,8 @@ from scipy.special import erfc
 
 from starloom.catalogue.ages import Placer
 from starloom.schema import LABELS, QUANTITIES, Array
-from starloom.schema.catalogue import VALIDITY
+from starloom.schema.catalogue import DRAWN, VALIDITY
 from starloom.schema.fits import Columns
-from starloom.schema.physical import DRAWN
 
 _REACH = 3.5
 """Standard deviations within which a limit or a rival changes the posterior."""

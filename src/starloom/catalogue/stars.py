@@ -1,19 +1,27 @@
 """One row a star."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import chdtrc
 
 from starloom.catalogue.ages import Placer
-from starloom.catalogue.build import as_dataset
+from starloom.catalogue.build import as_dataset, number_stars
 from starloom.catalogue.errors import written_covariance
 from starloom.schema import ELEMENTS, LABELS, QUANTITIES, Array
-from starloom.schema.catalogue import CATALOGUE, VALID_WITH, VALIDITY, has_flag
+from starloom.schema.catalogue import (
+    CATALOGUE,
+    FLAG_BITS,
+    GIVEN,
+    PHYSICAL,
+    STARS,
+    VALID_WITH,
+    VALIDITY,
+    has_flag,
+)
 from starloom.schema.fits import Columns
-from starloom.schema.physical import GIVEN, PHYSICAL
-from starloom.schema.stars import STAR_FLAG_ATTRS, STAR_FLAG_BITS, STARS
-from starloom.store.rows import read_rows
 
 _DISAGREEMENT = 5
 """Standard deviations, of the total error, between one visit and the mean of the others."""
@@ -28,11 +36,13 @@ FROM_VISITS = [
 """The columns of a catalogue from which the stars' are made."""
 
 
+@dataclass(frozen=True)
 class _Visits:
     """A catalogue's rows, grouped by star."""
 
-    def __init__(self, columns: Columns, star: Array, ids: Array) -> None:
-        self.columns, self.star, self.ids = columns, star, ids
+    columns: Columns
+    star: Array
+    ids: Array
 
     def __getitem__(self, column: str) -> Array:
         return self.columns[column]
@@ -79,7 +89,7 @@ def combine_visits(catalogue: xr.Dataset, placer: Placer | None = None) -> xr.Da
     """The table of stars: means over each star's valid visits, or over all if none is valid.
 
     Random errors shrink with the visits, and systematic ones do not. ``flags`` holds every flag
-    of the visits that gave Teff, and those of ``schema.stars.STAR_FLAGS``.
+    of the visits that gave Teff, and those of ``schema.catalogue.STAR_FLAGS``.
 
     Parameters
     ----------
@@ -91,24 +101,12 @@ def combine_visits(catalogue: xr.Dataset, placer: Placer | None = None) -> xr.Da
     Returns
     -------
     xarray.Dataset
-        The columns of ``schema.stars.STARS`` along "star", in the order of the ids.
+        The columns of ``schema.catalogue.STARS`` along "star", in the order of the ids.
     """
-    named = [name for name in ("star_id", "duplicate_of", "library") if name in catalogue]
-    ids, star = number_stars(read_rows(catalogue, named))
+    ids, star = number_stars(catalogue)
     columns = {name: catalogue.variables[name].values[star >= 0] for name in FROM_VISITS}
     stars = star_table(columns, star[star >= 0], ids, placer or Placer())
     return stars.assign_attrs(catalogue.attrs)
-
-
-def number_stars(rows: Columns) -> tuple[Array, Array]:
-    """The stars' sorted ids, and each row's place among them. A copy is no visit, and has −1.
-
-    A star is an id within a library: a user's 0977 is not MILES's.
-    """
-    named = pd.DataFrame({name: rows.get(name, "") for name in ("star_id", "library")})
-    groups = named[rows["duplicate_of"] == ""].groupby(["star_id", "library"])
-    numbers = groups.ngroup().reindex(named.index, fill_value=-1).to_numpy()
-    return groups.size().index.get_level_values("star_id").to_numpy(object), numbers
 
 
 def star_table(columns: Columns, star: Array, ids: Array, placer: Placer) -> xr.Dataset:
@@ -128,13 +126,11 @@ def star_table(columns: Columns, star: Array, ids: Array, placer: Placer) -> xr.
         rows |= _velocity_statistics(visits)
 
     variable = rows["rv_pvalue"] < _VARIABLE_PVALUE
-    flags = STAR_FLAG_BITS["visits_disagree"] * disagree.astype(np.int64)
-    flags |= STAR_FLAG_BITS["rv_variable"] * (variable & ~disagree).astype(np.int64)
+    flags = FLAG_BITS["visits_disagree"] * disagree.astype(np.int64)
+    flags |= FLAG_BITS["rv_variable"] * (variable & ~disagree).astype(np.int64)
     np.bitwise_or.at(flags, visits.star, visits["flags"] * visits.chosen("teff"))
     rows |= {name: (visits.sum(visits[name]) > 0) & ~disagree for name in VALIDITY}
-    stars = as_dataset(rows | _placed(visits, rows | {"flags": flags}, placer), STARS, "star")
-    stars["flags"].attrs |= STAR_FLAG_ATTRS
-    return stars
+    return as_dataset(rows | _placed(visits, rows | {"flags": flags}, placer), STARS, "star")
 
 
 def _placed(visits: _Visits, stars: Columns, placer: Placer) -> Columns:
@@ -156,10 +152,7 @@ def _combined(visits: _Visits, name: str) -> dict[str, Array]:
     weight = visits.own_weight(name, visits.chosen(name))
     used = weight > 0
     error = np.sqrt(visits.sum(np.where(used, weight * random, 0) ** 2)) / visits.sum(weight)
-    if name in (
-        *LABELS,
-        *ELEMENTS,
-    ):  # after a joint fit, each visit has the star's own error already
+    if name in (*LABELS, *ELEMENTS):  # after a joint fit, a visit has the star's error already
         joint = visits.sum(used & (visits["joint_visits"] > 1)) > 0
         error = np.where(joint, visits.mean(random, weight), error)
     common = visits.mean(systematic, weight)

@@ -8,8 +8,7 @@ from itertools import chain
 import numpy as np
 import xarray as xr
 
-from starloom.schema.catalogue import FLAGS, VALID_WITH, has_flag
-from starloom.schema.stars import STAR_FLAG_BITS, STAR_FLAGS
+from starloom.schema.catalogue import FLAG_BITS, FLAGS, STAR_FLAGS, VALID_WITH, has_flag
 from starloom.spectra.observed import commonest_causes
 
 _HEADINGS = {
@@ -118,7 +117,7 @@ def _cell(value: float, error: float, valid: bool) -> str:
 
 def _flags_to_show(flags: int) -> list[str]:
     """Beside what makes the whole row invalid, the lesser flags would only distract."""
-    raised = [name for name in _FLAGS if flags & STAR_FLAG_BITS[name]]
+    raised = [name for name in _FLAGS if flags & FLAG_BITS[name]]
     return [name for name in raised if _FLAGS[name].is_fatal] or raised
 
 

@@ -16,8 +16,7 @@ from starloom.report import drawing
 from starloom.report.drawing import BLUE, GREEN, GREY, INK, NAMES, RED, UNITS, axis_name, number
 from starloom.report.refit import Refit
 from starloom.schema import ELEMENTS, LABELS, QUANTITIES, Array
-from starloom.schema.catalogue import CATALOGUE, FLAGS, VALID_WITH, VALIDITY, has_flag
-from starloom.schema.physical import PHYSICAL
+from starloom.schema.catalogue import CATALOGUE, FLAGS, PHYSICAL, VALID_WITH, VALIDITY, has_flag
 
 COLUMNS = (
     *("spectrum_id", "star_id", "source", "flags", "reason", "chi2_hf", "snr"),

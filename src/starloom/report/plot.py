@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from starloom.catalogue.fitters import choose_fitter, native_fitter
+from starloom.catalogue.fitters import choose_fitter, on_finer
 from starloom.catalogue.models import Changed, Row
 from starloom.errors import StarloomError
 from starloom.fitting.fitter import Fitter, project_fitter
@@ -177,11 +177,8 @@ def _fitter(origin: Provenance, moved_to: Path | None) -> Fitter:
     project = moved_to or origin.project
     if project and not (project / "params.yaml").is_file():
         raise StarloomError(f"There is no project in {project}. Give its folder with --project.")
-    fitter, params = choose_fitter(project, origin.method, origin.mcmc)
-    if origin.lattice is None:
-        return fitter
-    native = native_fitter(fitter, params, project, Lattice(*origin.lattice))
-    return native if isinstance(native, Fitter) else native.fine
+    fitter, _ = choose_fitter(project, origin.method, origin.mcmc)
+    return on_finer(fitter, project, Lattice(*origin.lattice) if origin.lattice else None)
 
 
 def _project_of(catalogue: Path, given: Path | None) -> Project:

@@ -1,11 +1,10 @@
-"""The catalogue's columns and flags."""
+"""The columns and flags of the catalogue, and of the table of stars."""
 
 import numpy as np
 
 from starloom.schema import ELEMENTS, IDENTITY, QUANTITIES, Array, Variable, switch, text
 from starloom.schema.fits import PUBLISHED, correlations, derived
-from starloom.schema.physical import GIVEN, PHYSICAL
-from starloom.schema.spectra import FACTS
+from starloom.schema.spectra import FACTS, PHOTOMETRY
 
 
 class Flag:
@@ -81,8 +80,16 @@ FLAGS = {
 }
 """In the order of their bits, from the lowest. New flags go at the end."""
 
-FLAG_BITS = {name: 1 << bit for bit, name in enumerate(FLAGS)}
-FLAG_ATTRS = {"flag_masks": list(FLAG_BITS.values()), "flag_meanings": " ".join(FLAGS)}
+STAR_FLAGS = {
+    "visits_disagree": Flag("The visits differ far beyond their errors; see each one", "valid"),
+    "rv_variable": Flag("The velocity changes between visits, so rv is not the system's"),
+}
+"""Only several visits can raise these."""
+_FIRST_STAR_BIT = 48
+"""Above the bits of a spectrum's flags, and within the whole numbers that a float64 holds."""
+FLAG_BITS = {
+    name: 1 << bit for bit, name in [*enumerate(FLAGS), *enumerate(STAR_FLAGS, _FIRST_STAR_BIT)]
+}
 
 VALIDITY = {
     "valid": switch("Teff and log g can be used"),
@@ -102,6 +109,45 @@ MAIN_COLUMNS = (
 )
 """The fifteen that most users need, which an export gives to the journal."""
 
+_WITH_ERRORS = {
+    "mass": Variable("Present mass, from the isochrones", "solMass"),
+    "logg_iso": Variable("Surface gravity on the isochrones, log10 of cm/s2", "dex"),
+    "distance": Variable("Distance, from a magnitude and any parallax", "pc"),
+    "angular_diameter": Variable("Angular diameter, from a magnitude", "mas"),
+    "radius": Variable("Radius, if there is a magnitude", "solRad"),
+    "luminosity": Variable("Bolometric luminosity, if there is a magnitude", "solLum"),
+    "abs_g": Variable("Absolute Gaia G without extinction, if there is a magnitude", "mag"),
+    "av_colour": Variable("Extinction in V, from a colour and the labels", "mag"),
+}
+
+PHYSICAL = {
+    "spectral_type": text("MK type from teff, and luminosity class from the isochrones"),
+    "age": Variable("Age: the median of its posterior on the isochrones", "Gyr"),
+    "age_low": Variable("Lower end of the 68% interval of age", "Gyr"),
+    "age_high": Variable("Upper end of the 68% interval of age", "Gyr"),
+    "age_valid": switch("The data narrow the age well beyond its prior"),
+} | {
+    column: kind
+    for name, variable in _WITH_ERRORS.items()
+    for column, kind in (
+        (name, variable),
+        (f"{name}_err", Variable(f"Total error of {name}", variable.unit)),
+    )
+}
+"""From the fitted labels, the isochrones, and any magnitudes and parallax."""
+
+GIVEN = {"dereddened": FACTS["dereddened"]} | {
+    name: kind
+    for name, kind in PHOTOMETRY.items()
+    if name not in ("known_b_mag", "known_bp_mag", "known_rp_mag")  # the colours stand for them
+}
+"""What the placement of a star takes from its spectrum and its label table."""
+
+DRAWN = {
+    name: Variable(name.capitalize(), PHYSICAL[name].unit) for name in ("age", "mass", "distance")
+}
+"""Those that ``sample_posterior`` draws."""
+
 CATALOGUE = (
     IDENTITY
     | QUANTITIES
@@ -117,6 +163,25 @@ CATALOGUE = (
     | derived("err_raw", "Error of {} from the noise", ("rv", *ELEMENTS))
     | PUBLISHED
     | {"note": text("Which fact is missing, if rv is not valid or a size could not be given")}
+)
+
+_ESTIMATES = [name + kind for kind in ("", "_err_total", "_err", "_err_sys") for name in QUANTITIES]
+STARS = (
+    {name: IDENTITY[name] for name in ("star_id", "ra", "dec")}
+    | {
+        "visits": Variable("Spectra of the star", dtype="int32", missing=0),
+        "valid_visits": Variable("Those of them that are valid", dtype="int32", missing=0),
+    }
+    | {name: CATALOGUE[name] for name in _ESTIMATES}
+    | VALIDITY
+    | {
+        "flags": CATALOGUE["flags"],
+        "rv_scatter": Variable("Standard deviation of the visits' velocities", "km/s"),
+        "rv_chi2": Variable("Reduced chi2 of the visits' velocities about their mean"),
+        "rv_pvalue": Variable("Chance of so large an rv_chi2 if the velocity were constant"),
+    }
+    | PHYSICAL
+    | GIVEN
 )
 
 

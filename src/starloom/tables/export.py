@@ -25,8 +25,7 @@ import xarray as xr
 from starloom import __version__
 from starloom.errors import StarloomError
 from starloom.schema import Array
-from starloom.schema.catalogue import CATALOGUE
-from starloom.schema.stars import STARS
+from starloom.schema.catalogue import CATALOGUE, STARS
 from starloom.store.atomic import TABLE_SUFFIXES, replacing
 from starloom.store.verified import open_store, write_store
 from starloom.tables.files import naming

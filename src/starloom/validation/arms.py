@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from starloom.catalogue.blocks import calibrated_rows
+from starloom.catalogue.build import Builder
 from starloom.execution.fits import fit_spectra
 from starloom.fitting.fitter import Fitter
 from starloom.params.catalogue import CatalogueSettings
@@ -39,7 +39,7 @@ def arm_differences(
 
     def fitted(pixels: xr.Variable) -> dict[str, Array]:
         part = spectra.assign(ivar=spectra["ivar"].where(pixels, 0))
-        return calibrated_rows(part, fit_spectra(part, fitter, jobs=1), fitter, settings)
+        return Builder(part, fit_spectra(part, fitter, jobs=1), fitter, settings).rows()
 
     blue, red = fitted(~is_red), fitted(is_red)
     teff, logg = (rows[name].to_numpy()[index] for name in ("teff", "logg"))

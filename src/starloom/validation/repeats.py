@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from starloom.catalogue.errors import random_error
+from starloom.catalogue.errors import Recalibration, Visits, recalibrate
 from starloom.params.catalogue import Errors
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.schema.catalogue import VALID_WITH, VALIDITY
@@ -84,10 +84,10 @@ def _visit_pairs(rows: pd.DataFrame, name: str) -> tuple[Array, Array]:
 
 
 def _held_out_errors(rows: pd.DataFrame, name: str, stars: Array, defaults: Errors) -> Array:
-    columns = {key: rows[key].to_numpy() for key in rows}
-    usable, half = rows[VALID_WITH[name]].to_numpy(), rows["star_id"].isin(stars[::2]).to_numpy()
-    from_half, from_rest = (
-        random_error(name, columns, usable & taught, defaults, min_repeats=1)[0]
-        for taught in (half, ~half)
-    )
-    return np.where(half, from_rest, from_half)
+    visits = Visits.of(name, {key: rows[key].to_numpy() for key in rows}, defaults)
+    half, errors = rows["star_id"].isin(stars[::2]).to_numpy(), np.empty(len(rows))
+    for judged in (half, ~half):
+        others = visits._replace(counts=visits.counts & ~judged)
+        found = recalibrate(name, others, rows["star_id"].to_numpy(), min_repeats=1)
+        errors[judged] = visits.error(*(found or Recalibration()))[judged]
+    return errors

@@ -17,8 +17,7 @@ from packaging.utils import canonicalize_name
 from starloom import __version__
 from starloom.params import Params
 from starloom.params.section import flatten
-from starloom.schema.catalogue import FLAGS
-from starloom.schema.stars import STAR_FLAGS
+from starloom.schema.catalogue import FLAGS, STAR_FLAGS
 from starloom.versions.diff import flag_columns
 from starloom.versions.repository import Version
 

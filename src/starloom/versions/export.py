@@ -13,8 +13,7 @@ import xarray as xr
 from starloom.catalogue.terminal import with_error
 from starloom.errors import StarloomError
 from starloom.schema import ELEMENTS, Array
-from starloom.schema.catalogue import MAIN_COLUMNS, VALID_WITH
-from starloom.schema.stars import STARS
+from starloom.schema.catalogue import MAIN_COLUMNS, STARS, VALID_WITH
 from starloom.store.atomic import new_folder
 from starloom.tables.cds import CdsTable, readme, to_ascii, write_data
 from starloom.tables.export import Description, columns_of, write_table

@@ -5,8 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from starloom.errors import StarloomError
-from starloom.schema.catalogue import CATALOGUE
-from starloom.schema.stars import STARS
+from starloom.schema.catalogue import CATALOGUE, STARS
 from starloom.store.manifest import read_attributes
 from starloom.store.verified import open_store
 from starloom.versions.repository import Version, open_version

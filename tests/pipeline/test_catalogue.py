@@ -7,8 +7,7 @@ import pytest
 import xarray as xr
 from support.synthetic import observe
 
-from starloom.catalogue import blocks
-from starloom.catalogue.blocks import build_catalogue
+from starloom.catalogue.build import Builder
 from starloom.catalogue.fitters import DEFAULT_CORRECTION
 from starloom.catalogue.stars import combine_visits
 from starloom.fitting.fitter import project_fitter
@@ -38,12 +37,12 @@ def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch, jobs)
     fits = fitter.fit(spectra)
     write_store(spectra, project.product("survey.zarr"), "spectra")
     write_store(fits, project.product("fits.zarr"), "fits")
-    whole = build_catalogue(spectra, fits, fitter, project.params.catalogue)
+    whole = Builder(spectra, fits, fitter, project.params.catalogue).catalogue()
     assert "teff" in whole.attrs["recalibrated_errors"]
 
     monkeypatch.setenv("STARLOOM_JOBS", jobs)
     monkeypatch.setattr(export, "_CELLS_A_BLOCK", 4000)
-    for module in (blocks, verified):
+    for module in (stage, verified):
         monkeypatch.setattr(module, "BLOCK", 40)
     stage.run(project)
     for name, expected in (("catalogue", whole), ("stars", combine_visits(whole))):
