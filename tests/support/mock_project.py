@@ -13,13 +13,14 @@ from support.shell import commit
 
 from starloom import open_catalogue
 from starloom.project import Project
-from starloom.schema.catalogue import CATALOGUE, FLAG_ATTRS, FLAG_BITS
+from starloom.schema.catalogue import CATALOGUE, FLAG_BITS
 from starloom.store.verified import write_store
 from starloom.versions.init import create_project
 
 CATALOGUE_PATH = "data/products/catalogue.zarr"
 STARS_PATH = "data/products/stars.zarr"
 CHUNK = "teff/c/0"
+FLAG_ATTRS = {"flag_masks": list(FLAG_BITS.values()), "flag_meanings": " ".join(FLAG_BITS)}
 PIPELINE = {
     "stages": {
         "build": {
