@@ -232,6 +232,7 @@ stages:
       - ${code}/spectra/observed.py
       - ${code}/spectra/plain.py
       - ${code}/spectra/readers
+      - ${code}/spectra/register.py
       - ${code}/spectra/standard.py
       - ${code}/spectral/__init__.py
       - ${code}/spectral/lattice.py

@@ -11,7 +11,7 @@ from support.spectrum_files import POWER, SIGMA, Star
 from starloom import StarloomError, make_spectra, read_spectra
 from starloom.io.spectra import iter_spectra
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
-from starloom.spectra.library import Sky
+from starloom.spectra.register import Sky
 
 STAR = Star.toy()
 ARCSEC = 1 / 3600
@@ -137,8 +137,8 @@ def test_a_table_in_the_folder_is_joined_and_a_given_one_overrides_it(folder, tm
 
 
 def test_a_long_table_comes_in_pieces(tmp_path):
-    files.goodspec(tmp_path / "a.fits", STAR, 260)
-    assert [piece.sizes["spectrum"] for piece in iter_spectra(tmp_path)] == [256, 4]
+    files.goodspec(tmp_path / "a.fits", STAR, 132)
+    assert [piece.sizes["spectrum"] for piece in iter_spectra(tmp_path)] == [128, 4]
 
 
 @given(st.floats(0.001, 360), st.floats(-90, 90), st.floats(0, 360), st.sampled_from([0.97, 1.03]))

@@ -15,7 +15,7 @@ from support.spectrum_files import LOG, Star, levels, read
 from starloom import StarloomError
 from starloom.io.spectra import iter_spectra
 from starloom.spectra.inputs import find_inputs, here
-from starloom.spectra.library import Sky
+from starloom.spectra.register import Sky
 
 STAR = Star.toy()
 WAVE, FLUX, ERROR = STAR.wave, STAR.flux, STAR.error
@@ -199,14 +199,14 @@ def test_a_file_given_twice_counts_once(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("star,teff\n3-149,5000\n3-149,6000\n", "two values of teff"),
+        ("star,teff\n3-64,5000\n3-64,6000\n", "two values of teff"),
         ("file,teff\nz.fits,5000\nz.fits,6000\n", "two values of teff"),
         ("star,teff\nnobody,5000\n", "no row has"),
         ("file,prior_logg\nz.fits,4\n", "needs prior_logg_err"),
     ],
 )
 def test_a_bad_label_table_is_refused_before_any_spectrum_is_given(tmp_path, content, cause):
-    files.goodspec(tmp_path / "a.fits", STAR, 300)
+    files.goodspec(tmp_path / "a.fits", STAR, 130)
     files.lamost_image(tmp_path / "z.fits", STAR)
     (tmp_path / "t.csv").write_text(content)
     with pytest.raises(StarloomError, match=rf"t\.csv.*{cause}"):

@@ -164,7 +164,7 @@ def _nodes(folder: str, inputs: Inputs) -> dict[tuple[float, ...], Path]:
     if unlabelled := [name for name, path in inputs.spectra.items() if path not in found]:
         _note(f"{folder}: {len(unlabelled)} files have no labels, such as {unlabelled[0]}.")
     for table in tables:
-        used, rows = table.matched
+        used, rows = len(table.used), table.size
         if used < rows:
             _note(f"{table.path}: {rows - used} of {rows} rows name no file, and are holes.")
     return nodes

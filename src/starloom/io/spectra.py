@@ -1,8 +1,7 @@
 """The functions with which users read spectra from files, arrays and specutils objects."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from copy import copy
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,27 +11,29 @@ import xarray as xr
 from pydantic import ValidationError
 
 from starloom.errors import StarloomError
-from starloom.params.grid import LatticeSettings
 from starloom.params.section import faults
 from starloom.params.spectra import Calibration, Frame, Unstated
 from starloom.schema import Array
 from starloom.schema.spectra import PHOTOMETRY
-from starloom.spectra.exposures import Named, named_files
-from starloom.spectra.inputs import FileMap, Inputs, find_inputs
+from starloom.spectra.arrays import (
+    as_floats,
+    from_arrays,
+    from_objects,
+    in_angstroms,
+    is_spectrum_object,
+)
+from starloom.spectra.exposures import named_files
+from starloom.spectra.inputs import FileMap, Inputs, find_inputs, here
 from starloom.spectra.join import Labels
-from starloom.spectra.keywords import calibration_of, per_wavelength
-from starloom.spectra.library import Names, datasets, known, read_parts, resample
-from starloom.spectra.observed import Observed
+from starloom.spectra.library import datasets, read_parts, resample
+from starloom.spectra.observed import Named, Observed
 from starloom.spectra.standard import STARTER_POWER, STARTER_RANGE, suited_lattice
-from starloom.spectral.lattice import Lattice
+from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.tables.labels import without_sentinels
 from starloom.tables.table import conversion
 
 _LARGEST = 3_000_000
 """Bytes. A larger file may hold more spectra than a worker should hand back at once."""
-_Spectra = Callable[[], Iterator[Named]]
-"""Each call starts from the first spectrum again."""
-_UNCERTAINTY_POWER = {"std": -2, "var": -1, "ivar": 1}
 
 
 def read_spectra(
@@ -104,41 +105,23 @@ def iter_spectra(
     labels: Path | str | None = None,
     lattice: Lattice | None = None,
     native: bool = False,
-    map_: FileMap | None = None,
+    map_: FileMap = here,
     **unstated: Any,
 ) -> Iterator[xr.Dataset]:
     """As ``read_spectra``, but at most 256 spectra at a time, so that memory stays flat.
 
     A bad label table is refused before the first of them is given. ``paths`` may be the result of
-    ``find_inputs``; then ``map_`` may read the files on other processes.
+    ``find_inputs``, and ``map_`` may read the files on other processes.
     """
     settings = _settings(unstated)
     given = [] if labels is None else [Path(labels).expanduser()]
-    inputs, spectra = _open(paths, given, settings)
+    inputs, objects = _find(paths, skip=given)
     tables = Labels(inputs.tables, given, inputs.spectra)
-    required, doubtful = list(tables)[len(inputs.tables) :], tables.is_doubtful()
-    if doubtful or not all(table.used for table in required):  # The ids are inside the files.
-        for named in spectra():
-            known(Names.of(named), tables)
-            if not doubtful and all(table.used for table in required):
-                break
-    for table in required:
-        table.require_match()
-    lattice = _lattice(spectra, settings, lattice, native)
-    positions = tables.positions()
-    if map_ and isinstance(paths, Inputs):
-        parts = read_parts(
-            inputs.spectra,
-            settings,
-            lattice,
-            map_,
-            keep=copy,
-            largest=_LARGEST,
-            positions=positions,
-        )
-    else:
-        parts = resample(spectra(), settings, lattice, positions)
-    return datasets(parts, lattice, tables)
+    tables.check(_named(inputs, objects, settings))
+    lattice = _lattice(_named(inputs, objects, settings), settings, lattice, native)
+    from_files = read_parts(inputs.spectra, settings, lattice, tables, map_, _LARGEST)
+    from_memory = resample(_numbered(from_objects(objects)), settings, lattice)
+    return datasets(chain(from_files, from_memory), lattice, tables)
 
 
 def native_lattice(
@@ -152,8 +135,8 @@ def native_lattice(
     ``unstated`` holds options of ``read_spectra``, such as ``resolving_power``.
     """
     settings = _settings(unstated)
-    items = (named.item for named in _open(paths, [], settings)[1]())
-    return suited_lattice(items, settings, wavelengths, grid_resolving_power)
+    spectra = _named(*_find(paths), settings)
+    return suited_lattice(spectra, settings, wavelengths, grid_resolving_power)
 
 
 def make_spectra(
@@ -209,15 +192,15 @@ def make_spectra(
     if widths:
         settings = settings.model_copy(update=dict.fromkeys(widths))
     objects = wavelength if isinstance(wavelength, list | tuple) and wavelength else [wavelength]
-    if flux is None and not all(map(_is_spectrum_object, objects)):
+    if flux is None and not all(map(is_spectrum_object, objects)):
         raise StarloomError("make_spectra needs a wavelength and a flux, or a specutils Spectrum.")
 
     def spectra() -> Iterator[Named]:
         if flux is None:
-            return _numbered(one for item in objects for one in _from_object(item, **widths))
-        return _numbered(_from_arrays(wavelength, flux, ivar, **widths))
+            return _numbered(from_objects(objects, **widths))
+        return _numbered(from_arrays(wavelength, flux, ivar, **widths))
 
-    lattice = _lattice(spectra, settings, lattice, native)
+    lattice = _lattice(spectra(), settings, lattice, native)
     made = _joined(datasets(resample(spectra(), settings, lattice), lattice))
     for name, values in known.items():
         made[f"known_{name}"].values[:] = _known_column(name, values, made.sizes["spectrum"])
@@ -230,7 +213,7 @@ def _known_column(name: str, values: Any, count: int) -> Array:
         raise TypeError(f"make_spectra() got an unexpected keyword argument {name!r}")
     try:
         factor = conversion(str(getattr(values, "unit", None) or ""), "mas" * ("parallax" in name))
-        plain = np.broadcast_to(_plain(values) * factor, count)
+        plain = np.broadcast_to(as_floats(values) * factor, count)
     except (TypeError, ValueError) as error:
         raise StarloomError(
             f"{name} must be a number, or one for each of {count} spectra"
@@ -238,35 +221,35 @@ def _known_column(name: str, values: Any, count: int) -> Array:
     return without_sentinels(plain, name)
 
 
-def _open(paths: Any, tables: list[Path], settings: Unstated) -> tuple[Inputs, _Spectra]:
-    single = isinstance(paths, str | os.PathLike) or _is_spectrum_object(paths)
+def _find(paths: Any, skip: Iterable[Path] = ()) -> tuple[Inputs, list[Any]]:
+    """The files, and the specutils objects, that ``paths`` stands for."""
+    single = isinstance(paths, str | os.PathLike) or is_spectrum_object(paths)
     items = [] if isinstance(paths, Inputs) else [paths] if single else list(paths)
-    objects = [item for item in items if _is_spectrum_object(item)]
-    roots = [Path(item).expanduser() for item in items if not _is_spectrum_object(item)]
-    inputs = paths if isinstance(paths, Inputs) else find_inputs(roots, skip=tables)
+    objects = [item for item in items if is_spectrum_object(item)]
+    roots = [Path(item).expanduser() for item in items if not is_spectrum_object(item)]
+    inputs = paths if isinstance(paths, Inputs) else find_inputs(roots, skip)
     if not inputs.spectra and not objects:
         raise StarloomError(f"There are no spectra in {', '.join(map(str, roots)) or 'the list'}.")
-    return inputs, lambda: chain(
-        named_files(inputs.spectra, settings.columns),
-        _numbered(chain.from_iterable(map(_from_object, objects))),
-    )
+    return inputs, objects
+
+
+def _named(inputs: Inputs, objects: list[Any], settings: Unstated) -> Iterator[Named]:
+    return chain(named_files(inputs.spectra, settings.columns), _numbered(from_objects(objects)))
 
 
 def _lattice(
-    spectra: _Spectra, settings: Unstated, lattice: Lattice | None, native: bool
+    spectra: Iterable[Named], settings: Unstated, lattice: Lattice | None, native: bool
 ) -> Lattice:
     if native and lattice:
         raise StarloomError("Give a lattice or native=True, not both.")
-    if native:
-        return suited_lattice((named.item for named in spectra()), settings)
-    return lattice or Lattice.from_settings(LatticeSettings())
+    return suited_lattice(spectra, settings) if native else lattice or DEFAULT_LATTICE
 
 
 def _settings(values: dict[str, Any]) -> Unstated:
     if values.get("fwhm") is not None:
-        values = values | {"fwhm": float(_in_angstroms(values["fwhm"]))}
+        values = values | {"fwhm": float(in_angstroms(values["fwhm"]))}
     if hasattr(values.get("mask"), "unit"):
-        values = values | {"mask": _in_angstroms(values["mask"]).tolist()}
+        values = values | {"mask": in_angstroms(values["mask"]).tolist()}
     try:
         return Unstated(**values)
     except ValidationError as error:
@@ -282,95 +265,3 @@ def _joined(pieces: Iterable[xr.Dataset]) -> xr.Dataset:
     if not found:
         raise StarloomError("There are no spectra: the stack has no rows.")
     return found[0] if len(found) == 1 else xr.concat(found, "spectrum")
-
-
-def _is_spectrum_object(item: Any) -> bool:
-    """Whether this is a specutils ``Spectrum``, which is told without importing specutils."""
-    return hasattr(item, "spectral_axis") and hasattr(item, "flux")
-
-
-def _from_object(spectrum: Any, **widths: Any) -> Iterator[Observed]:
-    """The spectra in a specutils ``Spectrum``."""
-    ivar = None
-    if (uncertainty := spectrum.uncertainty) is not None:
-        if uncertainty.uncertainty_type not in _UNCERTAINTY_POWER:
-            raise StarloomError("The uncertainty must be a standard deviation, variance or ivar.")
-        power = _UNCERTAINTY_POWER[uncertainty.uncertainty_type]
-        with np.errstate(divide="ignore"):
-            ivar = uncertainty.quantity.astype(float) ** power
-    flux = spectrum.flux
-    if spectrum.mask is not None:
-        flux = np.where(spectrum.mask, np.nan, 1) * flux
-    axis = getattr(spectrum, "spectral_axis_index", -1)
-    ivar = None if ivar is None else np.moveaxis(ivar, axis, -1)
-    return _from_arrays(spectrum.spectral_axis, np.moveaxis(flux, axis, -1), ivar, **widths)
-
-
-def _from_arrays(wavelength: Any, flux: Any, ivar: Any, **widths: Any) -> Iterator[Observed]:
-    """One spectrum for each row of ``flux``. The others have a row for each, or one for all.
-
-    ``widths`` may hold an array of ``fwhm`` or of ``resolving_power``.
-    """
-    fluxes = _rows(flux, "flux")
-    given = {"wavelength": wavelength, "ivar": ivar} | widths
-    others = {name: _rows(values, name) for name, values in given.items() if values is not None}
-    for name, rows in others.items():
-        if len(rows) not in (1, len(fluxes)):
-            raise StarloomError(f"{name} has {len(rows)} rows, and flux has {len(fluxes)}")
-    for index, row in enumerate(fluxes):
-        unit, values = getattr(row, "unit", None), _plain(row)
-        own: dict[str, Any] = {}
-        if values.ndim != 1:
-            raise StarloomError("flux must be one spectrum or a 2-D stack, not a number")
-        for name, rows in others.items():
-            cells = rows[index % len(rows)]
-            factor = 1
-            if name == "ivar" and unit is not None and getattr(cells, "unit", None) is not None:
-                factor = cells.unit.to(unit**-2)
-            cells = _plain(cells) * factor if name == "ivar" else _in_angstroms(cells)
-            if cells.shape not in ((), (1,), values.shape):
-                raise StarloomError(f"{name} has shape {cells.shape}, and flux has {values.shape}")
-            own[name] = np.broadcast_to(cells, values.shape)
-        per_length = per_wavelength(str(unit or ""), own["wavelength"])
-        own |= {"ivar": own["ivar"] / np.square(per_length)} if "ivar" in own else {}
-        yield Observed(
-            flux=values * per_length, flux_calibration=calibration_of(str(unit or "")), **own
-        )
-
-
-def _in_angstroms(values: Any) -> Array:
-    """Floats, with NaN for what is masked; a Quantity is converted, and a pure number kept."""
-    plain = _plain(values)
-    if str(getattr(values, "unit", None) or ""):
-        from astropy import units
-
-        return np.asarray(values.unit.to(units.AA, plain.astype(float), units.spectral()))
-    return plain
-
-
-def _rows(values: Any, name: str) -> list[Any]:
-    """The rows of a stack or of a list, each with its own unit and mask."""
-    if isinstance(values, list | tuple) and len(values):
-        if np.ndim(values[0]):
-            return [row for item in values for row in _rows(item, name)]
-        if hasattr(values[0], "unit"):
-            return [type(values[0])(values)]
-        values = [np.nan if value is np.ma.masked else value for value in values]
-    values = values if isinstance(values, np.ndarray) else np.asarray(values)
-    if values.dtype == object and values.ndim == 1 and len(values) and np.ndim(values[0]):
-        return _rows(list(values), name)
-    if values.ndim > 2:
-        raise StarloomError(
-            f"{name} must be one spectrum or a 2-D stack, not of shape {values.shape}"
-        )
-    if values.ndim == 2 and hasattr(values, "quantity"):  # A table's column loses its unit by rows.
-        values = _plain(values) * values.unit if values.unit else _plain(values)
-    return list(values) if values.ndim == 2 else [values]
-
-
-def _plain(values: Any) -> Array:
-    """Floats without a unit, and with NaN for what is masked."""
-    plain = np.asarray(getattr(values, "unmasked", values))
-    plain = plain if plain.dtype.kind == "f" else plain.astype(float)
-    mask = getattr(values, "mask", None)
-    return np.where(mask, np.nan, plain) if isinstance(mask, np.ndarray) else plain

@@ -22,8 +22,9 @@ from starloom.schema.fits import Columns, joined
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.inputs import Inputs, absolute, find_inputs
 from starloom.spectra.join import Labels
-from starloom.spectra.library import OnLattice, Register, Row, UniqueIds, as_spectra, read_parts
+from starloom.spectra.library import OnLattice, as_spectra, read_parts
 from starloom.spectra.observed import commonest_causes
+from starloom.spectra.register import Register, Row, UniqueIds
 from starloom.spectral.lattice import Lattice
 from starloom.store.manifest import read_attributes
 from starloom.store.rows import BLOCK, PIXEL_BLOCK, Spooled, read_rows
@@ -136,15 +137,8 @@ class _Reader:
         register, total, failures = Register(tables, self.ids), 0, list[tuple[str, str]]()
         map_ = partial(self.workers.map_files, folder=self.scratch)
         spool = partial(_spool, self.scratch)
-        for rows, pixels in read_parts(
-            inputs.spectra,
-            unstated,
-            self.lattice,
-            map_,
-            keep=spool,
-            largest=_LARGEST,
-            positions=tables.positions(),
-        ):
+        parts = read_parts(inputs.spectra, unstated, self.lattice, tables, map_, _LARGEST, spool)
+        for rows, pixels in parts:
             columns = register.columns(rows)
             failed, total = columns["read_error"] != "", total + len(rows)
             failures += zip(columns["source"][failed], columns["read_error"][failed], strict=True)
@@ -156,7 +150,7 @@ class _Reader:
         for table in tables:
             if table.path in named:
                 table.require_match()
-            used, size = table.matched
+            used, size = len(table.used), table.size
             path, read = os.path.relpath(table.path, self.project.root), ", ".join(table.columns)
             print(f"{path}: {used} of {size} rows name a spectrum. Columns read: {read}.")
 

@@ -167,10 +167,8 @@ def _from_file(origin: Provenance, row: Row, moved_to: Path | None, lattice: Lat
             f"{files[source]} has changed: it no longer holds {origin.row + 1} spectra"
         )
     # The position by which the spectrum was shifted may have come from a label table.
-    position = pd.DataFrame(
-        {name: [row.get(name)] for name in ("ra", "dec")}, [source], dtype=float
-    )
-    return next(each(next(datasets(resample(named, origin, lattice, position.dropna()), lattice))))
+    placed = named[0] if row.get("rv_frame") == "topocentric" else named[0].at(row)
+    return next(each(next(datasets(resample([placed], origin, lattice), lattice))))
 
 
 def _fitter(origin: Provenance, moved_to: Path | None) -> Fitter:

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +19,7 @@ from starloom.spectra.observed import (
     MOST_SEGMENTS,
     TOO_LONG,
     Exposure,
+    Named,
     Unreadable,
     are_arms,
 )
@@ -36,15 +36,6 @@ _TOGETHER = 60 / 86400
 """Days. The arms of X-shooter open up to 10 s apart."""
 _START = np.dtype([("pointing", "S16"), ("mjd", float)])
 _UNKNOWN = b"", math.nan
-
-
-@dataclass(frozen=True)
-class Named:
-    """What becomes one row: a spectrum, its id, and the ``source`` of each of its files."""
-
-    spectrum_id: str
-    sources: list[str]
-    item: Exposure | Unreadable
 
 
 def named_files(

@@ -12,13 +12,11 @@ import pandas as pd
 from starloom.errors import StarloomError
 from starloom.schema import QUANTITIES, Array
 from starloom.spectra.inputs import absolute
+from starloom.spectra.observed import Named
 from starloom.tables.files import naming
 from starloom.tables.headings import NAMES, NUMBERS
 from starloom.tables.labels import read_labels
-from starloom.tables.matching import Files, Matcher, name_key
-
-_ID = "/"
-"""It marks an id, as no ``source`` starts so."""
+from starloom.tables.matching import Files, Matcher
 
 
 @dataclass
@@ -33,11 +31,6 @@ class LabelTable:
     cells: dict[str, Array]
     """The columns that say something of a spectrum or its star."""
     used: set[int] = field(default_factory=set)
-
-    @property
-    def matched(self) -> tuple[int, int]:
-        """How many rows have found a spectrum, and how many there are."""
-        return len(self.used), self.size
 
     def require_match(self) -> None:
         """Refuse the table if no row has found a spectrum."""
@@ -130,33 +123,25 @@ class Labels:
         ]
         self._tables += [upper.add(path, everywhere) for path in given]
         self._layers = [layer for layer in (lower, upper) if layer.table_of]
-        self._places: dict[str, tuple[float, float]] = {}
+        self._required = self._tables[len(found) :]
         for source in paths:  # Rows that disagree about a file are refused now.
-            self._place(source, self.look_up(source, [source], ""))
+            self.look_up(source, [source], "")
 
     def __iter__(self) -> Iterator[LabelTable]:
         return iter(self._tables)
 
-    def is_doubtful(self) -> bool:
-        """Whether some id has rows that disagree."""
-        return any(layer.is_doubtful() for layer in self._layers)
+    def check(self, spectra: Iterable[Named]) -> None:
+        """Refuse now what joining these spectra would refuse later. They are read only if need be.
 
-    def positions(self) -> pd.DataFrame:
-        """``ra`` and ``dec`` by a file's ``source`` or by an id, for ``position_in``.
-
-        The barycentric correction needs them before the tables are joined, and in any process.
+        That is a table that was given and names none of them, or two values for one of their ids.
         """
-        for layer in self._layers if any("ra" in table.cells for table in self) else ():
-            for names in (layer.matcher.stars, layer.matcher.spectra):
-                for key, alike in names.spellings.items():
-                    for name, rows in (alike | {key: names.get(key)}).items():
-                        for row in rows:
-                            self._place(_ID + name, layer.row(row))
-        return pd.DataFrame.from_dict(self._places, "index", columns=["ra", "dec"])
-
-    def _place(self, name: str, known: Mapping[str, Any]) -> None:
-        if "ra" in known and "dec" in known:
-            self._places[name] = known["ra"], known["dec"]
+        is_doubtful, waiting = any(layer.is_doubtful() for layer in self._layers), iter(spectra)
+        while is_doubtful or not all(table.used for table in self._required):
+            if not (named := next(waiting, None)):
+                break
+            self.look_up(named.spectrum_id, named.sources, named.star)
+        for table in self._required:
+            table.require_match()
 
     def look_up(self, spectrum_id: str, sources: Sequence[str], star_id: str) -> dict[str, Any]:
         """The star id and the numbers that the tables give. A file's row overrides its star's."""
@@ -175,12 +160,6 @@ class Labels:
             if rows and (named or layer.matcher.stars.get(star_id)):
                 known["star_id"] = star_id
         return known
-
-
-def position_in(positions: pd.DataFrame, sources: list[str], *ids: str) -> dict[str, float]:
-    """``ra`` and ``dec`` for a spectrum's files, or else for the first of its ids that has them."""
-    names = [*sources, *(_ID + form for name in ids for form in (name, name_key(name)))]
-    return next((dict(positions.loc[name]) for name in names if name in positions.index), {})
 
 
 def _by_folder(paths: Mapping[str, str], folders: set[str]) -> dict[str, Files]:

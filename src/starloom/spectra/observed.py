@@ -83,6 +83,34 @@ class Unreadable:
     visit: str = ""
 
 
+@dataclass(frozen=True)
+class Named:
+    """What becomes one row: a spectrum, its id, and the ``source`` of each of its files."""
+
+    spectrum_id: str
+    sources: list[str]
+    item: Exposure | Unreadable
+
+    @property
+    def arms(self) -> Exposure:
+        """Empty if it is unreadable."""
+        return [] if isinstance(self.item, Unreadable) else self.item
+
+    @property
+    def star(self) -> str:
+        """What its file calls the star; empty if nothing."""
+        return next((arm.star_id or arm.target or arm.designation for arm in self.arms), "")
+
+    def at(self, known: Mapping[str, Any]) -> "Named":
+        """The same spectrum at the ``ra`` and ``dec`` that are known, if both are."""
+        ra, dec = np.array([known.get("ra"), known.get("dec")], float)
+        if not self.arms or np.isnan(ra + dec):
+            return self
+        place = {"ra": ra, "dec": dec}
+        arms = [replace(a, numbers=a.numbers | place, ra_is_doubtful=False) for a in self.arms]
+        return replace(self, item=arms)
+
+
 def are_arms(spectra: Sequence[Observed], overlap: float | None = None) -> bool:
     """Whether these cover different wavelengths, as arms do, and not the same, as stars do."""
     if not 1 < len(spectra) <= MOST_SEGMENTS:

@@ -17,8 +17,8 @@ from starloom.spectra.observed import (
     REPEATED,
     TOO_LONG,
     Exposure,
+    Named,
     Observed,
-    Unreadable,
     split_runs,
 )
 from starloom.spectral import noise
@@ -275,7 +275,7 @@ def _line_width(
 
 
 def suited_lattice(
-    spectra: Iterable[Exposure | Unreadable],
+    spectra: Iterable[Named],
     unstated: Unstated,
     wavelengths: tuple[float, float] = STARTER_RANGE,
     resolving_power: float = STARTER_POWER,
@@ -289,7 +289,7 @@ def suited_lattice(
     """
     default = DEFAULT_LATTICE
     low, high, sharpest = math.inf, -math.inf, 0.0
-    for arm in (arm for item in spectra if isinstance(item, list) for arm in item):
+    for arm in (arm for named in spectra for arm in named.arms):
         used = (
             np.isfinite(arm.flux)
             & (arm.wavelength > wavelengths[0])
