@@ -498,6 +498,7 @@ stages:
       - ${code}/ssf/__init__.py
       - ${code}/ssf/grid_table.py
       - ${code}/ssf/models.py
+      - ${code}/ssf/quantities.py
       - ${code}/ssf/submodel.py
       - ${code}/ssf/training
       - ${code}/ssf/whole.py
@@ -575,10 +576,18 @@ stages:
     - ${code}/spectra/keywords.py
     - ${code}/spectra/miles.py
     - ${code}/spectra/observed.py
-    - ${code}/spectral
+    - ${code}/spectral/__init__.py
+    - ${code}/spectral/abundances.py
+    - ${code}/spectral/continuum.py
+    - ${code}/spectral/extinction.py
+    - ${code}/spectral/lattice.py
+    - ${code}/spectral/lsf.py
+    - ${code}/spectral/noise.py
+    - ${code}/spectral/photometry.py
     - ${code}/ssf/__init__.py
     - ${code}/ssf/grid_table.py
     - ${code}/ssf/models.py
+    - ${code}/ssf/quantities.py
     - ${code}/ssf/submodel.py
     - ${code}/ssf/training/__init__.py
     - ${code}/ssf/training/selection.py
@@ -685,6 +694,7 @@ stages:
     - ${code}/spectral/photometry.py
     - ${code}/ssf/__init__.py
     - ${code}/ssf/models.py
+    - ${code}/ssf/quantities.py
     - ${code}/statistics.py
     - ${code}/store
     - ${code}/tables/__init__.py
@@ -772,6 +782,7 @@ stages:
     - ${code}/spectral/photometry.py
     - ${code}/ssf/__init__.py
     - ${code}/ssf/models.py
+    - ${code}/ssf/quantities.py
     - ${code}/statistics.py
     - ${code}/store
     - ${code}/tables/__init__.py

@@ -338,7 +338,7 @@ def print_plain_sum(ssf, folder):
         luminosity = census.stars_at(isochrone.initial_mass) * 10**isochrone.log_luminosity
         stars = np.c_[10**isochrone.log_teff, isochrone.logg, np.full(len(luminosity), feh)]
         stars = ssf.model.from_library_scale(stars)
-        plain = luminosity @ ssf.model.shares(stars, ssf.model.squared_steps(stars))
+        plain = luminosity @ ssf.model.shares(stars)
         ratio = population(age, feh, ssf=ssf).values / (SOLAR_LUMINOSITY * plain)
         worst = max(worst, np.abs(ratio - 1).max())
     print(f"The mesh differs from a plain sum by at most {worst:.2%} in any pixel.\n")

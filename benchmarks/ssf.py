@@ -61,9 +61,11 @@ def enlarged(stars, count):
     many = stars[rng.integers(len(stars), size=count)]
     pixels = np.arange(PAPER_PIXELS) % stars.flux.shape[1]
     many = replace(many, flux=many.flux[:, pixels], good=many.good[:, pixels])
+    steps = {"teff": many.table["teff"] ** 2 * 0.05 / 5040, "logg": 0.5, "feh": 0.4}
+    labels = {name: rng.normal(many.table[name], 0.3 * step) for name, step in steps.items()}
     return replace(
         many,
-        points=rng.normal(many.points, 0.3),
+        table=many.table.assign(**labels),
         flux=many.flux * rng.normal(1, 0.02, many.flux.shape).astype("f4"),
         good=many.good & (rng.random(many.good.shape) > 0.01),
     )
@@ -82,7 +84,7 @@ def main():
     print_row("One prediction", f"{1e3 * one:.2f} ms")
     print_row("10,000 predictions at once", f"{1e4 * batch:.2f} s")
     print_row("`starloom predict`, from a new process", f"{command_seconds(project):.2f} s")
-    stars = SsfBuilder(project, "N").training_set(settings.selection).stars
+    stars = SsfBuilder(project, "N").training_set()
     timed_training(stars, "gp", settings)
     stars = stars[stars.inside]
     timed_training(stars, "svr", settings)

@@ -34,7 +34,8 @@ from starloom.ssf.models import LABELS_OF, WHOLE
 from starloom.ssf.training.builder import SsfBuilder
 from starloom.ssf.training.ratios import Ratios, between
 from starloom.ssf.training.regression import cross_validate, filled_flux, in_folds
-from starloom.ssf.training.selection import describe, prepare, select, with_labels, with_treatment
+from starloom.ssf.training.selection import describe, select
+from starloom.ssf.training.stars import prepare
 from starloom.store.rows import frame_of
 from starloom.store.verified import open_store
 from starloom.tables.matching import MATCHED_BY, survey_stars
@@ -79,14 +80,13 @@ def spread(figures):
 def nearest_star(project, name):
     """The baseline, on the model's own folds: a copy of the star with the nearest labels."""
     builder = SsfBuilder(project, name)
-    training = builder.training_set(builder.settings.selection)
-    stars = training.stars
+    stars = builder.training_set()
 
     def predict(rest, test):
         nearest = squared_distances(stars.judged_points[test], stars.points[rest]).argmin(axis=1)
-        return filled_flux(stars[rest])[nearest], 0
+        return filled_flux(stars.points[rest], stars.flux[rest], stars.good[rest])[nearest], 0
 
-    return builder.score(training, in_folds(stars, builder.settings.folds, predict).flux).figures()
+    return builder.score(stars, in_folds(stars, builder.settings.folds, predict).flux).figures()
 
 
 def with_catalogue_labels(project, name):
@@ -94,28 +94,27 @@ def with_catalogue_labels(project, name):
     builder = SsfBuilder(project, name)
     changes = {"labels": "catalogue", "min_dwarf_av_teff": 0}
     survey = builder.survey.assign(dereddened=False, known_av=np.nan)
-    training = builder.training_set(builder.settings.selection.model_copy(update=changes), survey)
+    builder.rules = builder.rules.model_copy(update=changes)
+    training = builder.training_set(survey)
     if training is None:
         return {"not_run": "too few stars in the range have valid catalogue labels"}
-    held_out = cross_validate(training.stars, "gp", builder.settings)
+    held_out = cross_validate(training, "gp", builder.settings)
     return builder.score(training, held_out.flux).figures()
 
 
 def with_the_svr(project, name):
     builder = SsfBuilder(project, name)
-    training = builder.training_set(builder.settings.selection)
-    return builder.score(
-        training, cross_validate(training.stars, "svr", builder.settings).flux
-    ).figures()
+    training = builder.training_set()
+    return builder.score(training, cross_validate(training, "svr", builder.settings).flux).figures()
 
 
 def with_free_reddening(project, name):
     """What is left if each held-out star may have its own A_V."""
     builder = SsfBuilder(project, name)
-    training = builder.training_set(builder.settings.selection)
-    flux = cross_validate(training.stars, "gp", builder.settings).flux
+    training = builder.training_set()
+    flux = cross_validate(training, "gp", builder.settings).flux
     curve = builder.basis.extinction[training.pixels]
-    ratio = np.log(training.stars[training.stars.inside].flux.clip(1e-4) / flux)
+    ratio = np.log(training[training.inside].flux.clip(1e-4) / flux)
     used = between(training.wavelength, builder.settings.comparison.wavelengths)
     slopes = np.polyfit(curve[used], ratio[:, used].T, 1)[0]
     return builder.score(training, flux * np.exp(np.outer(slopes, curve))).figures()
@@ -349,9 +348,8 @@ def second_library(project, name):
     table = describe(library, None, ("ra", "dec"))
     trained_on = frame_of(open_store(survey, "spectra", load_text=False), MATCHED_BY)
     table = table[survey_stars(table[["star_id", "ra", "dec"]], trained_on, 3).isna()]
-    table = with_treatment(with_labels(table, model.domain, rules), rules)
     other = prepare(library, select(table, model.domain, rules, 0), model.domain, basis, rules)
-    stars = other.stars[model.remoteness(other.stars.points) <= 1]
+    stars = other[model.remoteness(other.table) <= 1]
     _, ours, theirs = np.intersect1d(model.wavelength, other.wavelength, return_indices=True)
     own, their = model.lsf_sigma[ours], other.lsf_sigma[theirs]
     predicted = model.flux(stars.points)

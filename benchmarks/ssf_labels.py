@@ -7,6 +7,7 @@ stars, and their 90th percentile. It needs a built project, and the public sampl
 """
 
 import argparse
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,15 +41,15 @@ def summary(residuals):
 
 def at_modern_labels(lesson, modern, source):
     """MILES stars, each held out, at the labels of a newer catalogue."""
-    table, stars = lesson.training.table.copy(), lesson.training.stars
+    table, stars = lesson.stars.table.copy(), lesson.stars
     labels = modern.reindex(table["star_id"])[[f"{source}_{name}" for name in LABELS]].to_numpy()
     rows, judged = np.isfinite(labels).all(axis=1), [f"judged_{name}" for name in LABELS]
     table.loc[rows, judged] = labels[rows]
-    points = ANY_STAR.points({name: table[f"judged_{name}"].to_numpy() for name in LABELS})
-    training = replace(lesson.training, table=table, stars=replace(stars, judged_points=points))
-    lesson = replace(lesson, training=training, judged=lesson.before.flux(training, "judged_"))
+    lesson = copy(lesson)
+    lesson.stars = replace(stars, table=table)
+    lesson.judged = lesson.before.flux(lesson.stars, "judged_")
     residuals = stars.residuals(lesson.cross_validate().flux)
-    used = (training.wavelength > 3900) & (training.wavelength < 7000)
+    used = (stars.wavelength > 3900) & (stars.wavelength < 7000)
     return summary(np.log1p(residuals[rows][:, used].clip(-0.9))), int(rows.sum())
 
 
@@ -89,8 +90,8 @@ def main():
     modern = pd.read_csv(args.samples / "miles-modern-labels.csv", dtype={"star_id": str})
     modern, second = modern.set_index("star_id"), elodie(args.samples / "elodie")
     for title, changes in CHOICES.items():
-        training = builder.training_set(builder.settings.selection.model_copy(update=changes))
-        (lesson,), model = builder.lessons([training])
+        builder.rules = builder.settings.selection.model_copy(update=changes)
+        (lesson,), model = builder.lessons([builder.training_set()])
         found = {
             name: at_modern_labels(lesson, modern, source)
             for name, source in (("SPOCS", "spocs"), ("Benchmark", "gbs"), ("Hypatia", "hypatia"))

@@ -7,7 +7,7 @@ astroslam would take hours on all pixels, so it gets an even sample and its time
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +15,7 @@ from peers.environment import install
 
 from starloom.ssf.predictor import Predictor
 from starloom.ssf.training.builder import SsfBuilder
-from starloom.ssf.training.regression import filled_flux
-from starloom.ssf.training.selection import folds_of
+from starloom.ssf.training.regression import filled_flux, folds_of
 
 REQUIREMENTS = ("astroslam==1.2022.1228.1", "numpy==1.23.5", "setuptools<81")
 
@@ -49,7 +48,8 @@ def astroslam(stars, tests, pixels, settings):
     python = install("astroslam", *REQUIREMENTS) / "python"
     with tempfile.TemporaryDirectory() as folder:
         given, found = Path(folder, "given.npz"), Path(folder, "found.npz")
-        arrays = {"wavelength": pixels, "flux": filled_flux(stars)[:, pixels]}
+        flux = filled_flux(stars.points, stars.flux, stars.good)
+        arrays = {"wavelength": pixels, "flux": flux[:, pixels]}
         arrays |= {"labels": stars.points, "tests": tests, "folds": settings.folds}
         np.savez(given, **arrays, **settings.svr.model_dump())
         script = Path(__file__).with_name("slam_inside.py")
@@ -62,20 +62,21 @@ def astroslam(stars, tests, pixels, settings):
 def rows(project, sample):
     """astroslam's row, then starloom's."""
     settings, builder = project.params.ssf, SsfBuilder(project, "N")
-    whole = builder.training_set(settings.selection)
-    stars = whole.stars
+    stars = builder.training_set()
     test = np.flatnonzero(stars.inside)[folds_of(stars.inside.sum(), 5)[0][1]]
     rest, tests = stars[np.delete(np.arange(len(stars)), test)], stars[test]
     pixels = np.linspace(0, stars.flux.shape[1], sample + 2)[1:-1].astype(int)
 
+    observed = filled_flux(tests.points, tests.flux, tests.good)[:, pixels]
+
     def error(predicted):
-        return np.median(abs(predicted / filled_flux(tests)[:, pixels] - 1))
+        return np.median(abs(predicted / observed - 1))
 
     seconds, predicted = astroslam(rest[rest.inside], tests.points, pixels, settings)
     yield Row(f"astroslam, scaled up from {sample} pixels", *seconds, error(predicted))
     for regressor in ("svr", "gp"):
         start = time.process_time()
-        model = builder.final_model(replace(whole, stars=rest), regressor)
+        model = builder.final_model(rest, regressor)
         training = time.process_time() - start
         speed = prediction_seconds(Predictor(model))
         predicted = model.flux(tests.points)[:, pixels]

@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from starloom.catalogue.api import best_models, fit, sample_posterior
     from starloom.io.spectra import make_spectra, read_spectra
     from starloom.isochrones.files import read_isochrones
-    from starloom.populations.api import population, write_templates
+    from starloom.populations.api import population
     from starloom.populations.histories import composite
     from starloom.populations.indices import indices
+    from starloom.populations.templates import write_templates
     from starloom.ssf.load import load_ssf
     from starloom.versions.pull import open_catalogue
 
@@ -44,7 +45,7 @@ _HOMES = {
     "read_isochrones": "isochrones.files",
     "read_spectra": "io.spectra",
     "sample_posterior": "catalogue.api",
-    "write_templates": "populations.api",
+    "write_templates": "populations.templates",
 }
 _MODULES = {"io": "io.spectra", "populations": "populations"}
 """Those that the manual reaches as attributes, as in ``starloom.io.spectra.iter_spectra``."""

@@ -18,7 +18,7 @@ from starloom import StarloomError, load_ssf
 from starloom.spectral.lattice import air_to_vacuum
 from starloom.spectral.lsf import moved, smooth
 from starloom.ssf.predictor import FarFromTrainingWarning
-from starloom.ssf.training.selection import normalised
+from starloom.ssf.training.stars import normalised
 from starloom.store.verified import open_store, write_store
 
 SUN = {"teff": 5777, "logg": 4.44, "feh": 0.0}

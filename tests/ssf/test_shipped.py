@@ -79,7 +79,7 @@ def test_packing_keeps_the_spectra(sky, ssf, tmp_path):
         restored(WholeModel, *read_model_file(tmp_path / "all.npz")),
         np.array([[5e3, 3, -1]]),
     )
-    found, expected = (m.shares(labels, m.squared_steps(labels)) for m in (packed, ssf.model))
+    found, expected = (m.shares(labels) for m in (packed, ssf.model))
     np.testing.assert_allclose(found, expected, rtol=3e-4)
 
 

@@ -167,7 +167,7 @@ def test_a_public_correction_mends_the_lines_that_the_library_lacks(
     spectra = library(*random_labels(12, *RANGES), noise=0.002)
     project = build(tmp_path, toy_basis, spectra, [], publish=publish, whole={})
     builder = (Mending if publish else SsfBuilder)(project, "all")
-    model = builder.lessons(builder.libraries(builder.settings.selection))[1]
+    model = builder.lessons(builder.libraries())[1]
     ratio = np.log(Predictor(model).predict(**SUN, luminosity=1) / luminosity_density(**SUN))
     found = ratio.sel(wavelength=[6000, 8500], method="nearest")
     assert found.to_numpy() == pytest.approx([0, depth], abs=0.01)

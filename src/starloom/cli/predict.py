@@ -1,22 +1,20 @@
 """``starloom predict`` and ``starloom ssp``: spectra of stars, and of populations."""
 
+import math
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from starloom.errors import StarloomError
 
-if TYPE_CHECKING:
-    from starloom.ssf.predictor import Predictor
-    from starloom.ssf.request import Request
-
-_MAX_STEPS = 10_000
+_MAX_STEPS, _MAX_PIXELS = 10_000, 1_000_000
+_OF_THE_COMMAND = ("output", "overwrite", "table", "model", "repo", "rev", "remote", "shipped")
+"""Every other option is the Python keyword of the same name."""
 _SEVERAL = "Give one value, several joined by commas, or FIRST:LAST:COUNT"
 
 ResolvingPower = Annotated[float | None, Option(help="Smooth to this λ / FWHM.")]
@@ -54,7 +52,22 @@ def _printing_warnings() -> Iterator[None]:
         print(f"starloom: warning: {message}", file=sys.stderr)
 
 
+def _keywords(context: Context) -> dict[str, Any]:
+    """The options that were given, as keywords of ``predict`` or ``population``."""
+    import numpy as np
+
+    options = context.params.items()
+    given = {k: v for k, v in options if k not in _OF_THE_COMMAND and v not in (None, (), [])}
+    if "wavelength" in given:
+        first, last, step = given["wavelength"]
+        if not (step > 0 and 1 <= (last - first) / step < _MAX_PIXELS):
+            raise StarloomError(f"--wavelength must rise, in 1 to {_MAX_PIXELS:,} steps.")
+        given["wavelength"] = first + step * np.arange(int((last - first) / step + 1e-6) + 1)
+    return given
+
+
 def predict(
+    context: Context,
     output: Annotated[
         Path, Option("--output", "-o", help=".fits, .csv, .ecsv, .parquet, .vot or .zarr")
     ],
@@ -107,88 +120,32 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Predict spectra, with their uncertainties, from Teff, log g and [Fe/H]."""
-    from starloom.ssf.files import even_grid
+    from starloom.ssf.files import write_stars
     from starloom.ssf.load import load_ssf
-    from starloom.ssf.request import Request
+    from starloom.ssf.predictor import Prediction
+    from starloom.ssf.star_table import read_stars
     from starloom.store.atomic import check_target
 
     if table and output.exists() and table.exists() and output.samefile(table):
         raise StarloomError(f"{output} is the table of stars. Choose another name for the output.")
     check_target(output, overwrite)
-    predictor = load_ssf(model, repo, rev, shipped=shipped, remote=remote)
-    request = Request(
-        teff=teff,
-        logg=logg,
-        feh=feh,
-        alpha=alpha,
-        abs_g=abs_g,
-        luminosity=luminosity,
-        c_fe=c_fe,
-        n_fe=n_fe,
-        mg_fe=mg_fe,
-        ba_fe=ba_fe,
-        av=av,
-        rv=rv,
-        vsini=vsini,
-        distance=distance,
-        uncovered=cast(Any, uncovered),
-        resolving_power=resolving_power,
-        fwhm=fwhm,
-        wavelength=even_grid(*wavelength) if wavelength else None,
-        air=air,
-    )
+    ssf, keywords = load_ssf(model, repo, rev, shipped=shipped, remote=remote), _keywords(context)
+    keywords.pop("filters", None)
     with _printing_warnings():
-        summary = _write(predictor, request, table, filters or [], output, overwrite)
-    print(summary)
-
-
-def _write(
-    predictor: "Predictor",
-    request: "Request",
-    table: Path | None,
-    filters: list[str],
-    output: Path,
-    overwrite: bool,
-) -> str:
-    """Write spectra, or magnitudes in any ``filters``, and give a line that says what was written.
-
-    The request's own labels fill the columns that the ``table`` of stars lacks.
-    """
-    import xarray as xr
-
-    from starloom.ssf import files
-    from starloom.tables.export import check_size
-
-    count, more = 1, {}
-    if table:
-        read = files.read_stars(table, predictor.labels, request.stated())
-        columns: dict[str, Any] = read.columns
-        count, request = max(map(len, columns.values())), replace(request, **columns)
-        more = {name: xr.Variable("spectrum", values) for name, values in read.names.items()}
-        unused = f" Not used: {', '.join(read.unused)}." * bool(read.unused)
-        print(f"{table} gives {', '.join(columns)}.{unused}")
-    if not filters:
-        power = predictor.sampling(request).resolving_power
-        more |= files.spectrum_facts(power, request.air, at_rest=not request.rv)
-    check_size(output, count * len(filters or more["resolving_power"]))
-    quantities = ["magnitude"] if filters else ["flux", "uncertainty"]
-    covered, scale = 0, ""
-
-    def counted() -> Iterator[xr.Dataset]:
-        nonlocal covered, scale
-        for piece in predictor.pieces(request, quantities, filters, files.piece_size(output)):
-            covered += int(piece["covered"].sum())
-            scale = piece[quantities[0]].attrs["normalisation"]
-            yield piece
-
-    files.write_predictions(counted(), more, output, overwrite)
-    return (
-        f"Wrote {output}; {covered:,} of {count:,} stars are covered. Normalisation: {scale}. "
-        f"Library: {predictor.library}. Grid: {predictor.grid}."
+        columns, names, unused = read_stars(table, ssf.labels, keywords) if table else ({}, {}, [])
+        if table:
+            not_used = f" Not used: {', '.join(unused)}." if unused else ""
+            print(f"{table} gives {', '.join(columns)}.{not_used}")
+        stars = Prediction(ssf.model, keywords | columns, filters or None)
+        write_stars(stars, names, output, overwrite)
+    print(
+        f"Wrote {output}; {stars.covered.sum():,} of {stars.count:,} stars are covered. "
+        f"Normalisation: {stars.attrs['normalisation']}. Library: {ssf.library}. Grid: {ssf.grid}."
     )
 
 
 def ssp(
+    context: Context,
     output: Annotated[
         Path,
         Option(
@@ -239,8 +196,9 @@ def ssp(
     """Make spectra of single-age populations, in erg/s/Å for one solar mass formed."""
     import numpy as np
 
-    from starloom.populations.api import TEMPLATE_SUFFIX, population, write_templates
-    from starloom.ssf import files
+    from starloom.populations.api import population
+    from starloom.populations.templates import TEMPLATE_SUFFIX, write_templates
+    from starloom.ssf.files import write_populations
     from starloom.ssf.load import load_ssf
     from starloom.store.atomic import TABLE_SUFFIXES, check_target
     from starloom.tables.export import check_size
@@ -250,62 +208,32 @@ def ssp(
     ):
         raise StarloomError(f"{output} is an isochrone file. Choose another name for the output.")
     check_target(output, overwrite, (*TABLE_SUFFIXES, TEMPLATE_SUFFIX))
-    given = {"age": age, "feh": feh, "mh": mh, "alpha": alpha}
-    axes = [_values(name, words) for name, words in given.items()]
-    ages, fehs, mhs, alphas = (np.squeeze(values) if values else None for values in axes)
-    for_ppxf = output.suffix.lower() == TEMPLATE_SUFFIX
-    if for_ppxf and feh and len(axes[-1]) > 1:
+    keywords, for_ppxf = _keywords(context), output.suffix.lower() == TEMPLATE_SUFFIX
+    axes = {k: _values(k, keywords[k]) for k in ("age", "feh", "mh", "alpha") if k in keywords}
+    if for_ppxf and feh and len(axes.get("alpha", ())) > 1:
         raise StarloomError(
             f"{output} has a grid of [M/H], so with several --alpha give --mh, and not --feh."
         )
+    keywords |= {name: np.squeeze(values) for name, values in axes.items()}
+    if isochrones and len(isochrones) == 1:  # it may be the name of a set
+        keywords["isochrones"] = isochrones[0]
     ssf = load_ssf(None, repo, rev, shipped=shipped, remote=remote)
-    grid = files.even_grid(*wavelength) if wavelength else None
-    count = int(np.prod([len(values) or 1 for values in axes]))
-    check_size(output, count * len(ssf.wavelength if grid is None else grid))
+    count = math.prod(map(len, axes.values()))
+    check_size(output, count * len(keywords.get("wavelength", ssf.wavelength)))
     with _printing_warnings():
-        flux = population(
-            np.asarray(ages),
-            fehs,
-            alphas,
-            imf,
-            mh=mhs,
-            isochrones=isochrones[0] if isochrones and len(isochrones) == 1 else isochrones or None,
-            label_scale=cast(Any, label_scale),
-            c_fe=c_fe,
-            n_fe=n_fe,
-            mg_fe=mg_fe,
-            ba_fe=ba_fe,
-            av=av,
-            sigma=sigma,
-            redshift=redshift,
-            mass_range=mass_range,
-            filters=filters or None,
-            resolving_power=resolving_power,
-            fwhm=fwhm,
-            wavelength=grid,
-            air=air,
-            ssf=ssf,
-        )
-    if for_ppxf:
-        write_templates(flux, output, overwrite)
-    else:
-        power = flux["wavelength"].values / flux["fwhm"].values
-        facts = files.spectrum_facts(power, air, at_rest=not redshift)
-        pieces = [flux.to_dataset()]
-        if output.suffix.lower() != ".zarr" and flux.ndim > 1:  # a table is several times as large
-            pieces = [flux[[row]].to_dataset() for row in range(len(flux))]
-        files.write_predictions(pieces, facts, output, overwrite)
+        flux = population(**keywords, ssf=ssf)
+    (write_templates if for_ppxf else write_populations)(flux, output, overwrite)
     print(
         f"Wrote {output}: {count:,} population{'s' * (count > 1)}, from {flux.attrs['isochrones']} "
         f"and the {flux.attrs['imf']} IMF. Library: {ssf.library}. Grid: {ssf.grid}."
     )
 
 
-def _values(name: str, words: list[str] | None) -> list[float]:
+def _values(name: str, words: list[str]) -> list[float]:
     import numpy as np
 
     values: list[float] = []
-    for word in ",".join(words).split(",") if words else ():
+    for word in ",".join(words).split(","):
         try:
             if ":" not in word:
                 values.append(float(word))

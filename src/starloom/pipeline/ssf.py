@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from starloom.project import Project
 from starloom.ssf.models import KIND, check_name
-from starloom.ssf.training.builder import SsfBuilder
+from starloom.ssf.training.builder import SsfBuilder, untrained
 from starloom.ssf.training.ratios import PAPER
 from starloom.store.verified import write_store
 
@@ -17,11 +17,11 @@ def run(project: Project, name: str) -> None:
     check_name(name)
     settings = project.params.ssf
     with threadpool_limits(1):  # the last digits must not depend on the number of cores
-        artifact, metrics = SsfBuilder(project, name).build()
+        built = SsfBuilder(project, name).build() if settings.train else None
+    artifact, metrics = built or untrained(name, "ssf.train is false in params.yaml")
     write_store(artifact, project.product(f"ssf/{name}.zarr"), KIND, settings.model_dump())
-    project.write_metrics(
-        f"ssf-{name}", metrics | ({"paper": PAPER[name]} if name in PAPER else {})
-    )
+    paper = {"paper": PAPER[name]} if name in PAPER else {}
+    project.write_metrics(f"ssf-{name}", metrics | paper)
     print(_summary(name, metrics))
 
 

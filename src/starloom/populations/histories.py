@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from starloom.errors import StarloomError
 from starloom.ssf.predictor import FarFromTrainingWarning
-from starloom.ssf.request import numbers_of
+from starloom.ssf.quantities import numbers_of
 
 ONE_SUN = "for one solar mass formed"
 _HISTORY = "for the mass formed"
@@ -68,7 +68,7 @@ def composite(populations: xr.DataArray, mass: ArrayLike | xr.DataArray) -> xr.D
     state("empirical", (real / flux).fillna(0).transpose(*flux.dims))
     attrs = {key: text.replace(ONE_SUN, _HISTORY) for key, text in populations.attrs.items()}
     found = flux.assign_coords(coords).assign_attrs(attrs).rename("flux")
-    warn_if_synthetic(found, stacklevel=3)
+    warn_if_synthetic(found)
     return found
 
 
@@ -91,7 +91,7 @@ def _checked(mass: ArrayLike | xr.DataArray, populations: xr.DataArray) -> xr.Da
     return mass
 
 
-def warn_if_synthetic(populations: xr.DataArray, stacklevel: int) -> None:
+def warn_if_synthetic(populations: xr.DataArray) -> None:
     """Warn if under half of the light rests on real stars, at the wavelengths that those have."""
     real, covered = (
         (populations * populations[name]).sum("wavelength") for name in ("empirical", "in_library")
@@ -105,5 +105,5 @@ def warn_if_synthetic(populations: xr.DataArray, stacklevel: int) -> None:
             + f", first at {', '.join(labels)}" * bool(labels)
             + ".",
             FarFromTrainingWarning,
-            stacklevel=stacklevel,
+            stacklevel=3,
         )

@@ -20,7 +20,8 @@ from starloom.spectral.lattice import (
 )
 from starloom.spectral.lsf import PIXEL_VARIANCE, shortfall, smooth
 from starloom.spectral.resample import pixel_edges
-from starloom.ssf.request import numbers_of
+from starloom.ssf.quantities import numbers_of
+from starloom.ssf.sampling import is_in_air
 
 BANDS = {
     "HdeltaA": ((4041.6, 4079.75), (4083.5, 4122.25), (4128.5, 4161.0)),
@@ -181,7 +182,7 @@ def _each(spectra: xr.DataArray | xr.Dataset, stretches: Array) -> Iterator[_Spe
         flux = spectra.values.reshape(-1, len(wavelength))
         variance = np.broadcast_to(0.0, flux.shape)
         power = np.broadcast_to(wavelength / spectra["fwhm"].values, flux.shape)
-    if spectra["wavelength"].attrs.get("long_name", "").endswith("in air"):
+    if is_in_air(spectra):
         wavelength = air_to_vacuum(wavelength)
     for row, stretch in enumerate(stretches):
         at = (wavelength / stretch > _USED[0]) & (wavelength / stretch < _USED[1])

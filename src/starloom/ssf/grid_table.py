@@ -18,6 +18,7 @@ from starloom.grid.interpolation import Nodes, to_points
 from starloom.schema import Array
 from starloom.spectral import photometry
 from starloom.spectral.extinction import LN_PER_MAG
+from starloom.ssf.models import by_name
 
 STEFAN_BOLTZMANN = 5.670374e-5
 """erg/s/cm²/K⁴"""
@@ -195,8 +196,7 @@ class DwarfScale:
 
     def __call__(self, labels: Array) -> Array:
         """(star,): ln factor, for rows that begin with Teff, log g and [Fe/H]."""
-        own = dict(zip(_FADES, labels.T, strict=False))
-        total = np.zeros(len(labels))
+        own, total = by_name(labels), np.zeros(len(labels))
         for hat, teff, ln_factor in zip(np.eye(len(_FEH)), self.teff, self.ln_factor, strict=True):
             total += np.interp(own["feh"], _FEH, hat) * np.interp(own["teff"], teff, ln_factor)
         for name, (whole, gone) in _FADES.items():
@@ -204,20 +204,14 @@ class DwarfScale:
         return total
 
     @classmethod
-    def of(cls, wavelength: Array, shares: Callable[[Array], Array], wanted: bool) -> "DwarfScale":
+    def of(cls, wavelength: Array, shares: Callable[[Array], Array] | None) -> "DwarfScale":
         """Compare a model's M dwarfs with the measured ones.
 
-        Parameters
-        ----------
-        wavelength : (pixel,) array
-            In Å. If it does not cover V, nothing is scaled.
-        shares : function
-            From (star, 3) labels to the share of each star's luminosity that falls in 1 Å.
-        wanted : bool
-            If false, nothing is scaled.
+        ``shares`` takes (star, 3) labels to the share of each star's luminosity that falls in 1 Å.
+        Without it, or if the wavelengths, in Å, do not cover V, nothing is scaled.
         """
         teff = 3500 * (polyval(_V_MINUS_J, _TEFF) + _TEFF_PER_DEX * np.array(_FEH)[:, None])
-        if not (wanted and photometry.covers(wavelength, "V")):
+        if shares is None or not photometry.covers(wavelength, "V"):
             return cls(teff, np.zeros_like(teff))
         logg = np.interp(teff, list(_USUAL_LOGG), list(_USUAL_LOGG.values()))
         labels = np.c_[teff.ravel(), logg.ravel(), np.repeat(_FEH, teff.shape[1])]

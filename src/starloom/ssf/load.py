@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from starloom.errors import StarloomError
 from starloom.ssf.models import LABELS_OF, PRODUCTS, WHOLE, check_name, read_model_file, restored
@@ -72,9 +73,9 @@ def load_ssf(
         own = read_model_file(path)[1]["model"]
         if name not in (None, own):
             raise StarloomError(f"{repo} holds the SSF model {own}, not {name}.")
-        return _predictor(own, lambda n: path if n == own else path.with_name(f"{n}.zarr"))
+        return Predictor(_model(own, lambda n: path if n == own else path.with_name(f"{n}.zarr")))
     if rev is None and any((path / f"{model}.zarr").is_dir() for model in PRODUCTS):
-        return _predictor(name or WHOLE, lambda model: path / f"{model}.zarr")
+        return Predictor(_model(name or WHOLE, lambda model: path / f"{model}.zarr"))
     from starloom.versions.repository import open_version
 
     version = open_version(repo, rev, remote)
@@ -84,12 +85,12 @@ def load_ssf(
             "`dvc pull` it. For the models that come with starloom, pass --shipped to the "
             "command, or shipped=True to load_ssf."
         )
-    return _predictor(name or WHOLE, lambda model: version.locate(f"{_FOLDER}/{model}.zarr"))
+    return Predictor(_model(name or WHOLE, lambda model: version.locate(f"{_FOLDER}/{model}.zarr")))
 
 
 @cache
 def _load_shipped(name: str) -> Predictor:
-    return _predictor(name, lambda model: SHIPPED / f"{model}.npz")
+    return Predictor(_model(name, lambda model: SHIPPED / f"{model}.npz"))
 
 
 def _enclosing_project() -> Path | None:
@@ -102,31 +103,22 @@ def _enclosing_project() -> Path | None:
     return None
 
 
-def _predictor(name: str, locate: Callable[[str], Path]) -> Predictor:
+def _model(name: str, locate: Callable[[str], Path]) -> Any:
     """``locate`` gives the path of each model of one version, by its name."""
-
-    @cache
-    def whole() -> WholeModel:
-        try:
-            arrays, attrs = read_model_file(locate(WHOLE))
-        except StarloomError:
-            if _is_format_1(locate):
-                raise StarloomError(
-                    "This SSF was built by starloom 0.1.0, so it has no whole model, which alpha "
-                    f"needs too. Name one of {', '.join(LABELS_OF)}, or rebuild it with "
-                    "`dvc repro`."
-                ) from None
-            raise
-        if not attrs["trained"]:
-            raise StarloomError(f"The SSF is untrained: {attrs['reason']}.")
-        return restored(WholeModel, arrays, attrs)
-
-    if name == WHOLE:
-        return Predictor(whole())
-    arrays, attrs = read_model_file(locate(name))
+    try:
+        arrays, attrs = read_model_file(locate(name))
+    except StarloomError:
+        if name == WHOLE and _is_format_1(locate):
+            raise StarloomError(
+                "This SSF was built by starloom 0.1.0, so it has no whole model, which alpha "
+                f"needs too. Name one of {', '.join(LABELS_OF)}, or rebuild it with `dvc repro`."
+            ) from None
+        raise
     if not attrs["trained"]:
         raise StarloomError(f"SSF-{name} is untrained: {attrs['reason']}.")
-    return Predictor(replace(restored(SubModel, arrays, attrs), whole=whole))
+    if name == WHOLE:
+        return restored(WholeModel, arrays, attrs)
+    return replace(restored(SubModel, arrays, attrs), whole=cache(partial(_model, WHOLE, locate)))
 
 
 def _is_format_1(locate: Callable[[str], Path]) -> bool:

@@ -12,6 +12,7 @@ import xarray as xr
 from starloom import __version__
 from starloom.errors import StarloomError
 from starloom.schema import Array
+from starloom.ssf.quantities import KEYWORDS, LIMITS
 from starloom.store.verified import read_arrays
 
 LABELS_OF = {
@@ -27,7 +28,6 @@ PRODUCTS = (*LABELS_OF, WHOLE)
 _HOT_THETA = 0.5
 """Below this 5040 / Teff, the whole model steps in ln Teff, as SSF-B does."""
 _STEPS = {"logg": 0.5, "feh": 0.4, "abs_g": 1.0}
-_UNITS = {"teff": "K", "logg": "dex", "feh": "dex", "abs_g": "mag"}
 
 KIND = "ssf"
 _SHARED_DIMENSIONS = ("star", "label", "wavelength")
@@ -40,6 +40,14 @@ def check_name(name: str) -> None:
     """Refuse a name that is none of ``PRODUCTS``."""
     if name not in PRODUCTS:
         raise StarloomError(f"There is no SSF model {name!r}. They are {', '.join(PRODUCTS)}.")
+
+
+def within(ranges: Mapping[str, tuple[float, float]], labels: Any) -> Array:
+    """(star,): whether all the given labels that have a range lie in it."""
+    inside = np.ones(len(labels["teff"]), bool)
+    for name in ranges.keys() & set(labels):
+        inside &= np.asarray((labels[name] >= ranges[name][0]) & (labels[name] <= ranges[name][1]))
+    return inside
 
 
 @dataclass(frozen=True)
@@ -67,44 +75,32 @@ class Domain:
         """The names of the labels that the model takes, Teff first."""
         return LABELS_OF["N" if self.name == WHOLE else self.name]
 
-    def points(self, labels: Labels) -> Array:
-        """(star, label), in steps that each change a spectrum by a similar amount."""
-        teff = labels["teff"]
+    def points(self, stars: Any, prefix: str = "") -> Array:
+        """(star, label), in steps that each change a spectrum by a similar amount.
+
+        ``stars`` is a table or a mapping, and ``prefix`` begins the names of its columns.
+        """
+        teff, *others = (np.asarray(stars[prefix + name], float) for name in self.labels)
         theta = 5040 / teff
         if self.name == WHOLE:
             theta = np.where(
                 theta < _HOT_THETA, _HOT_THETA * (1 + np.log(theta / _HOT_THETA)), theta
             )
         temperature = np.log(teff) / 0.1 if self.name == "B" else theta / 0.05
-        others = (labels[name] / _STEPS[name] for name in self.labels[1:])
-        return np.stack([temperature, *others], axis=-1)
-
-    def contains(self, labels: Labels) -> Array:
-        """Whether all the given labels that have a range lie in it."""
-        inside = np.ones(len(labels["teff"]), bool)
-        for name, (low, high) in self.ranges.items():
-            if name in labels:
-                inside &= (labels[name] >= low) & (labels[name] <= high)
-        return inside
-
-    def steps_outside(self, labels: Labels) -> Array:
-        """The distance to the range, along the label for which it is largest."""
-        nearest = {name: labels[name].clip(*self.ranges[name]) for name in self.labels}
-        return np.abs(self.points(labels) - self.points(nearest)).max(axis=-1)
-
-    def sample(self, count: int) -> Array:
-        """Points spread over the range, the same at every call."""
-        uniform = np.random.default_rng(0).uniform
-        return self.points({name: uniform(*self.ranges[name], count) for name in self.labels})
+        return np.c_[temperature, np.transpose(others) / [_STEPS[k] for k in self.labels[1:]]]
 
     def __str__(self) -> str:
-        ranges = (f"{k} {a:g} to {b:g} {_UNITS[k]}" for k, (a, b) in self.ranges.items())
+        ranges = (f"{k} {a:g} to {b:g} {KEYWORDS[k].unit}" for k, (a, b) in self.ranges.items())
         model = "The SSF" if self.name == WHOLE else f"SSF-{self.name}"
         return f"{model} covers {', '.join(ranges)}"
 
 
-ANY_STAR = Domain(WHOLE, {"teff": (1000, 2e6), "logg": (-3, 10), "feh": (-7, 1.5)})
-"""Past these ranges a value is in other units, or stands for a missing one."""
+ANY_STAR = Domain(WHOLE, {name: LIMITS[name] for name in LABELS_OF["N"]})
+
+
+def by_name(rows: Array) -> Labels:
+    """The columns of rows that begin with Teff, log g and [Fe/H]."""
+    return dict(zip(ANY_STAR.labels, rows.T, strict=False))
 
 
 def stored(model: Any, part: str = "") -> xr.Dataset:

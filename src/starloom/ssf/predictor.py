@@ -2,40 +2,40 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from starloom.errors import StarloomError
-from starloom.schema import QUANTITIES, Array, Variable, switch, text
-from starloom.schema.spectra import KNOWN
+from starloom.schema import ELEMENTS, Array, Variable, switch, text
 from starloom.spectral import photometry
 from starloom.spectral.extinction import transmission
 from starloom.spectral.lattice import LIGHT_SPEED, Lattice
 from starloom.spectral.lsf import moved
-from starloom.ssf.models import Labels
-from starloom.ssf.request import LIMITS, Request, Sampling
+from starloom.ssf.models import Labels, within
+from starloom.ssf.quantities import KEYWORDS, LIMITS, broadcast, numbers_of
+from starloom.ssf.sampling import Sampling
 from starloom.ssf.submodel import SubModel
 from starloom.ssf.whole import WholeModel, empirical_share
 
+MAX_VALUES, MAX_STARS = 10**9, 10**7
+"""In one prediction. The values, stars times pixels, take 4 GB, or 8 GB in physical units."""
+_OPTIONAL = ("alpha", "luminosity", "av", "rv", "vsini", "distance", *ELEMENTS)
+_OF_STARS = ("teff", "logg", "feh", "abs_g", *_OPTIONAL)
+_OF_SAMPLING = ("resolving_power", "fwhm", "wavelength", "air")
 _BLOCK = 128
 """Stars predicted together, so that their kernel rows stay in the processor's cache."""
 _BLOCK_VALUES = 2_000_000
 """A block is smaller where its stars' returned pixels would pass this."""
-_COLUMNS = QUANTITIES | {
-    "abs_g": KNOWN["known_abs_g"],
-    "luminosity": Variable("Bolometric luminosity", "solLum"),
-    "vsini": Variable("Projected rotation velocity", "km/s"),
-    "distance": Variable("Distance", "pc"),
+_COLUMNS = KEYWORDS | {
     "covered": switch("The labels lie in a model's range, and near its training stars"),
     "empirical": Variable("Share of the prediction that rests on real stars, by its labels"),
     "in_library": Variable("Share of the pixel or filter that the library's wavelengths cover"),
     "filter": text("Filter"),
     "system": text("Vega or AB"),
 }
-_PHYSICAL = "erg/s/Angstrom, anchored to the model grid"
 FLUX_UNIT = "erg / (Angstrom s cm2)"
 _MEANINGS = {"flux": "Flux per Angstrom", "uncertainty": "1 sigma", "magnitude": "Magnitude"}
 
@@ -65,10 +65,11 @@ class Predictor:
         self.library, self.grid = model.origin.library, model.origin.grid
         self.wavelength = model.wavelength
         self.wavelength.flags.writeable = False
-        self._span = f"{self.wavelength[0]:.0f}-{self.wavelength[-1]:.0f} Angstrom"
 
     def __repr__(self) -> str:
-        return f"<{self.model.domain}; {self._span}; library {self.library}; grid {self.grid}>"
+        return (
+            f"<{self.model.domain}; {_span(self.model)}; library {self.library}; grid {self.grid}>"
+        )
 
     @property
     def resolving_power(self) -> Array:
@@ -125,7 +126,7 @@ class Predictor:
         >>> starloom.load_ssf().predict(teff=[5000, 5500, 6000], logg=4.5, feh=0).dims
         ('spectrum', 'wavelength')
         """
-        return next(self.pieces(Request.of(keywords), ["flux"]))["flux"]
+        return Prediction(self.model, keywords).array("flux")
 
     def uncertainty(self, **keywords: Any) -> xr.DataArray:
         """1 σ of ``predict``, with its keywords, shape and units: how real stars scatter.
@@ -138,7 +139,7 @@ class Predictor:
         >>> relative.sel(wavelength=5500, method="nearest").item() < 0.05
         True
         """
-        return next(self.pieces(Request.of(keywords), ["uncertainty"]))["uncertainty"]
+        return Prediction(self.model, keywords).array("uncertainty")
 
     def magnitudes(self, filters: str | Sequence[str], **keywords: Any) -> xr.DataArray:
         """Absolute magnitudes, given a luminosity, or apparent ones, given a distance too.
@@ -165,172 +166,176 @@ class Predictor:
         4.8
         """
         names = [filters] if isinstance(filters, str) else list(filters)
-        return next(self.pieces(Request.of(keywords), ["magnitude"], names))["magnitude"]
+        return Prediction(self.model, keywords, names).array("magnitude")
 
-    def sampling(self, request: Request) -> Sampling:
-        """How the model's spectra are smoothed and rebinned for a request."""
-        return Sampling.of(self.wavelength, self.model.lsf_sigma, request)
 
-    def pieces(
+class Prediction:
+    """The keywords of ``Predictor.predict``, with all their stars checked but none yet computed.
+
+    With ``filters``, it gives magnitudes in place of spectra.
+    """
+
+    def __init__(
         self,
-        request: Request,
-        quantities: Sequence[str],
-        filters: Sequence[str] = (),
-        most_values: int | None = None,
-    ) -> Iterator[xr.Dataset]:
-        """A request's flux, uncertainty or magnitude, as the variables of a dataset.
-
-        With ``most_values``, a list of stars comes in pieces of about that many values. All the
-        stars are checked before the first piece.
-        """
-        physical = request.luminosity is not None
-        if "magnitude" in quantities:
-            request = replace(request, wavelength=None, air=False, resolving_power=None, fwhm=None)
-            if len(filters) < 2 - physical:
-                raise StarloomError(
-                    "Magnitudes need a filter and a luminosity; colours, two filters."
-                )
-        sampling, attrs = self.sampling(request), self._attrs(request, filters)
-        axis, width = self._axis(sampling, filters), len(filters or sampling.wavelength)
-        stars, shape = request.stars(self.name, self.labels, width)
-        remoteness = self._remoteness(stars)
-        columns = {**stars, "covered": remoteness <= 1}
-        if request.uncovered != "nan" and not columns["covered"].all():
-            self._report(stars, remoteness, request.uncovered)
-        wanted = remoteness <= (1 if request.uncovered == "nan" else np.inf)
-        if isinstance(self.model, WholeModel):
-            columns["empirical"] = empirical_share(remoteness)
-
-        dims = ("spectrum",) if len(shape) == 1 else tuple(f"dim_{i}" for i in range(len(shape)))
-        step = max(len(wanted), 1)
-        if most_values and len(shape) == 1:
-            step, shape = most_values // width + 1, (-1,)
-        for start in range(0, max(len(wanted), 1), step):
-            rows, piece = slice(start, start + step), {}
-            own = {name: values[rows] for name, values in stars.items()}
-            for name in quantities:
-                values = self._measure(name, own, wanted[rows], sampling, filters)
-                about = {"long_name": f"{_MEANINGS[name]}; {attrs['normalisation']}"} | attrs
-                piece[name] = (*dims, next(iter(axis))), values.reshape(*shape, width), about
-            yield xr.Dataset(
-                piece, _coords(dims, {k: v[rows].reshape(shape) for k, v in columns.items()}) | axis
+        model: WholeModel | SubModel,
+        keywords: dict[str, Any],
+        filters: Sequence[str] | None = None,
+    ) -> None:
+        _check_names(keywords)
+        self.model, self.filters = model, filters or ()
+        self.given = given = {name: own for name, own in keywords.items() if own is not None}
+        instrument = {name: given[name] for name in _OF_SAMPLING if name in given and not filters}
+        self.sampling = Sampling(model.wavelength, model.lsf_sigma, **instrument)
+        if filters is not None and len(filters) < (1 if "luminosity" in given else 2):
+            raise StarloomError("Magnitudes need a filter and a luminosity; colours, two filters.")
+        stars = _stars(model, given)
+        self.shape, self.count = stars["teff"].shape, stars["teff"].size
+        self.width = len(filters or self.sampling.wavelength)
+        if self.count * self.width > MAX_VALUES or self.count > MAX_STARS:
+            raise StarloomError(
+                f"{self.count:,} stars of {self.width:,} values each pass the limit of "
+                f"{MAX_VALUES:,} values and {MAX_STARS:,} stars. Predict them in parts."
             )
+        self.stars = {name: values.flatten() for name, values in stars.items()}
+        self.remoteness = _remoteness(model, self.stars, given.get("uncovered", "warn"))
+        self.covered = self.remoteness <= 1
 
-    def _axis(self, sampling: Sampling, filters: Sequence[str]) -> dict[str, xr.Variable]:
-        """The coordinates of the last dimension, its own first."""
-        model, columns = self.model, {}
-        if not filters:
-            if isinstance(model, WholeModel):
-                columns["in_library"] = sampling.interpolated(model.empirical) * ~sampling.outside
-            axis = {"wavelength": sampling.coordinate, "fwhm": sampling.fwhm}
-            return axis | _coords(("wavelength",), columns)
-        columns["filter"] = np.array(filters, object)
-        columns["system"] = np.array(list(map(photometry.system_of, filters)), object)
-        if isinstance(model, WholeModel):
-            flux = np.ones((2, len(model.wide_wavelength)))
-            flux[1] = 1e-12
-            flux[1, model.own] += model.empirical
-            found = np.array(
-                [photometry.magnitude(model.wide_wavelength, flux, f) for f in filters]
-            )
-            columns["in_library"] = (10 ** (0.4 * (found[:, 0] - found[:, 1]))).round(6)
-        return _coords(("filter",), columns)
-
-    def _measure(
-        self,
-        quantity: str,
-        stars: Labels,
-        wanted: Array,
-        sampling: Sampling,
-        filters: Sequence[str],
-    ) -> Array:
-        """(star, pixel or filter), with NaN for the stars that are not wanted."""
-        width = len(filters or sampling.wavelength)
+    def array(self, quantity: str, rows: slice | None = None) -> xr.DataArray:
+        """The "flux", "uncertainty" or "magnitude" of all the stars, or of some rows of a list."""
+        shape, rows = ((-1,), rows) if rows and self.shape else (self.shape, slice(None))
+        stars = {name: values[rows] for name, values in self.stars.items()}
+        wanted = self.covered[rows] | (self.given.get("uncovered") != "nan")
         # Physical units need double precision for their range.
-        values = np.empty((len(wanted), width), float if "luminosity" in stars or filters else "f4")
+        dtype = float if "luminosity" in stars or self.filters else np.float32
+        values = np.empty((len(wanted), self.width), dtype)
         values[~wanted] = np.nan
-        for rows, block in _star_blocks(stars, wanted, min(_BLOCK, _BLOCK_VALUES // width + 1)):
-            flux = self.model.spectra(block, quantity == "uncertainty")
-            flux = sampling.smoothed(self._in_motion(flux, block))
-            if filters:
-                values[rows] = self._magnitudes(flux, block, filters)
-            else:
-                values[rows] = sampling.rebinned(_reddened(flux, self.model.extinction, block))
+        for index, block in _blocks(stars, wanted, min(_BLOCK, _BLOCK_VALUES // self.width + 1)):
+            values[index] = self._computed(block, quantity == "uncertainty")
+
+        columns = stars | {"covered": self.covered[rows]}
+        if isinstance(self.model, WholeModel):
+            columns["empirical"] = empirical_share(self.remoteness[rows])
+        dims = ("spectrum",) if len(shape) == 1 else tuple(f"dim_{i}" for i in range(len(shape)))
+        coords = _coords(dims, {name: own.reshape(shape) for name, own in columns.items()})
+        attrs = {"long_name": f"{_MEANINGS[quantity]}; {self.attrs['normalisation']}"} | self.attrs
+        dims = (*dims, "filter" if self.filters else "wavelength")
+        values = values.reshape(*shape, self.width)
+        return xr.DataArray(values, coords | self._last_coords(), dims, quantity, attrs)
+
+    def _computed(self, stars: Labels, uncertainty: bool) -> Array:
+        """(star, pixel or filter), for a few stars that are in range."""
+        model, flux = self.model, self.model.spectra(stars)
+        if uncertainty:
+            flux *= model.sigma(stars)
+        if stars.keys() & {"rv", "vsini"}:
+            speed, still = Lattice.of(model.wavelength).pixel_speed, np.zeros(len(flux))
+            shift = LIGHT_SPEED * np.log1p(stars.get("rv", still) / LIGHT_SPEED)
+            flux = moved(flux, shift / speed, stars.get("vsini", still) / speed)
+        flux, wavelength = self.sampling.smoothed(flux), model.wavelength
+        extinction = model.extinction
+        if self.filters and isinstance(model, WholeModel):
+            flux, wavelength = model.widened(flux, stars["teff"]), model.wide_wavelength
+            extinction = model.wide_extinction
+        if "av" in stars:
+            flux *= transmission(extinction, stars["av"])
         if "distance" in stars:
-            tens = np.where(wanted, stars["distance"], 10)[:, None] / 10
-            if filters:
-                values += 5 * np.log10(tens)
-            else:
-                values /= photometry.TEN_PARSEC_SPHERE * tens**2
-        return values
-
-    def _in_motion(self, flux: Array, stars: Labels) -> Array:
-        if not stars.keys() & {"rv", "vsini"}:
-            return flux
-        speed, still = Lattice.of(self.wavelength).pixel_speed, np.zeros(len(flux))
-        shift = LIGHT_SPEED * np.log1p(stars.get("rv", still) / LIGHT_SPEED)
-        return moved(flux, shift / speed, stars.get("vsini", still) / speed)
-
-    def _magnitudes(self, flux: Array, stars: Labels, filters: Sequence[str]) -> Array:
-        model = self.model
-        wavelength, extinction = model.wavelength, model.extinction
-        if isinstance(model, WholeModel):
-            wavelength, extinction = model.wide_wavelength, model.wide_extinction
-            flux = model.widened(flux, stars["teff"])
-        flux = _reddened(flux, extinction, stars)
-        found = np.stack([photometry.absolute_magnitude(wavelength, flux, f) for f in filters], 1)
+            flux /= photometry.TEN_PARSEC_SPHERE * (stars["distance"][:, None] / 10) ** 2
+        if not self.filters:
+            return self.sampling.rebinned(flux)
+        measure = photometry.magnitude if "distance" in stars else photometry.absolute_magnitude
+        found = np.column_stack([measure(wavelength, flux, name) for name in self.filters])
         return found if "luminosity" in stars else found - found[:, :1]
 
-    def _attrs(self, request: Request, filters: Sequence[str]) -> dict[str, str]:
-        physical, placed = request.luminosity is not None, request.distance is not None
-        if filters:
-            units, scale = "mag", "at 10 pc" if physical else f"{filters[0]} = 0"
-            scale = "at the star's distance" if placed else scale
-        elif placed:
+    def _last_coords(self) -> dict[str, xr.Variable]:
+        """Those of the pixels, or of the filters."""
+        model, sampling, columns = self.model, self.sampling, {}
+        if not self.filters:
+            if isinstance(model, WholeModel):
+                columns["in_library"] = sampling.interpolated(model.empirical) * ~sampling.outside
+            return sampling.coords() | _coords(("wavelength",), columns)
+        columns["filter"] = np.array(self.filters, object)
+        columns["system"] = np.array(list(map(photometry.system_of, self.filters)), object)
+        if isinstance(model, WholeModel):
+            columns["in_library"] = np.array(list(map(model.share_in_library, self.filters)))
+        return _coords(("filter",), columns)
+
+    @property
+    def attrs(self) -> dict[str, str]:
+        """The units, the normalisation, and what made the result."""
+        given = self.given
+        if self.filters:
+            units, scale = "mag", "at 10 pc" if "luminosity" in given else f"{self.filters[0]} = 0"
+            scale = "at the star's distance" if "distance" in given else scale
+        elif "distance" in given:
             units, scale = FLUX_UNIT, "erg/s/cm2/Angstrom at the star's distance"
         else:
-            units = "erg / (Angstrom s)" * physical
-            scale = _PHYSICAL if physical else f"mean of 1 over {self._span}"
-            scale += ", before reddening" * (request.av is not None)
-        attrs = {"units": units, "normalisation": scale} | self.model.origin.provenance(self.name)
-        if request.resolving_power is not None:
-            attrs["resolving_power"] = f"{request.resolving_power:g}"
-        return attrs
+            units, scale = "", f"mean of 1 over {_span(self.model)}"
+            if "luminosity" in given:
+                units, scale = "erg / (Angstrom s)", "erg/s/Angstrom, anchored to the model grid"
+            scale += ", before reddening" * ("av" in given)
+        attrs = {"units": units, "normalisation": scale}
+        if "resolving_power" in given and not self.filters:
+            attrs["resolving_power"] = f"{given['resolving_power']:g}"
+        return attrs | self.model.origin.provenance(self.model.name)
 
-    def _remoteness(self, stars: Labels) -> Array:
-        """(star,): at most 1 near real stars, and NaN for a value that is out of range."""
-        sound = np.logical_and.reduce([np.isfinite(column) for column in stars.values()])
-        for name in LIMITS.keys() & stars.keys():
-            sound &= (stars[name] >= LIMITS[name][0]) & (stars[name] <= LIMITS[name][1])
-        remoteness = np.full(len(sound), np.nan)
-        for rows, block in _star_blocks(stars, sound):
-            remoteness[rows] = self.model.coverage(block)
-        return remoteness
 
-    def _report(self, stars: Labels, remoteness: Array, uncovered: str) -> None:
-        """Raise an error, or warn, for stars that are out of range or far from all real ones."""
-        if np.isnan(remoteness).any():
-            ranges = dict(LIMITS)
-            if "alpha" in stars:
-                whole = self.model.whole() if isinstance(self.model, SubModel) else self.model
-                ranges["alpha"] = whole.grid.alpha_limits
-            limits = [f" {k} must be {a:g} to {b:g}." for k, (a, b) in ranges.items() if k in stars]
-            raise StarloomError(
-                f"{_first_of(stars, np.isnan(remoteness))} is out of range, or has a blank. "
-                f"{self.model.domain}."
-                + "".join(limits)
-                + ' With --uncovered nan, or uncovered="nan", such rows are NaN.'
-                * (len(remoteness) > 1)
-            )
-        whole_model = isinstance(self.model, WholeModel)
-        verdict = "rests on the model grid" if whole_model else "is an extrapolation"
-        message = (
-            f"{_first_of(stars, remoteness > 1)} is far from every training star of {self.name}, "
-            f"so its spectrum {verdict}."
+def _check_names(keywords: dict[str, Any]) -> None:
+    known = sorted((*_OF_STARS, *_OF_SAMPLING, "uncovered"))
+    for name in keywords.keys() - known:
+        alike = get_close_matches(name.lower(), known, 1)
+        advice = f"Did you mean {alike[0]!r}?" if alike else f"They are {', '.join(known)}."
+        raise StarloomError(f"There is no keyword {name!r}. {advice}")
+    if (uncovered := keywords.get("uncovered", "warn")) not in ("warn", "error", "nan"):
+        raise StarloomError(f"uncovered must be warn, error or nan, not {uncovered!r}.")
+
+
+def _stars(model: WholeModel | SubModel, keywords: dict[str, Any]) -> dict[str, Array]:
+    """The stars' values in one shape. xarray's arrays broadcast by their dimensions' names."""
+    given, takes = {k: keywords[k] for k in _OF_STARS if k in keywords}, model.domain.labels
+    needed = set(takes) - ({"abs_g"} if "luminosity" in given else set())
+    if not needed <= given.keys() <= {*takes, *_OPTIONAL}:
+        raise StarloomError(
+            f"{model.name} takes {', '.join(takes)}; it was given {', '.join(given) or 'nothing'}."
         )
-        if uncovered == "error":
-            raise StarloomError(message)
-        warnings.warn(message, FarFromTrainingWarning, stacklevel=4)
+    if "distance" in given and "luminosity" not in given:
+        raise StarloomError("A distance needs a luminosity too.")
+    named = {name: values for name, values in given.items() if getattr(values, "dims", ())}
+    if len(named) > 1:
+        try:
+            given |= zip(named, xr.broadcast(*xr.align(*named.values(), join="exact")), strict=True)
+        except ValueError as error:
+            raise StarloomError(f"{', '.join(named)} do not broadcast: {error}") from error
+    return broadcast({name: numbers_of(name, values) for name, values in given.items()})
+
+
+def _remoteness(model: WholeModel | SubModel, stars: Labels, uncovered: str) -> Array:
+    """(star,): at most 1 near real stars, and NaN out of range. Both faults are reported."""
+    limits = {k: model.alpha_limits if k == "alpha" else LIMITS[k] for k in _OPTIONAL if k in stars}
+    remoteness = np.full(len(stars["teff"]), np.nan)
+    for rows, block in _blocks(stars, within({**model.domain.ranges, **limits}, stars), _BLOCK):
+        remoteness[rows] = model.remoteness(block)
+    if uncovered == "nan" or (remoteness <= 1).all():
+        return remoteness
+    if np.isnan(remoteness).any():
+        ranges = "".join(f" {name} must be {a:g} to {b:g}." for name, (a, b) in limits.items())
+        advice = ' With --uncovered nan, or uncovered="nan", such rows are NaN.'
+        raise StarloomError(
+            f"{_first_of(stars, np.isnan(remoteness))} is out of range, or has a blank. "
+            f"{model.domain}.{ranges}{advice if len(remoteness) > 1 else ''}"
+        )
+    verdict = "rests on the model grid" if isinstance(model, WholeModel) else "is an extrapolation"
+    message = (
+        f"{_first_of(stars, remoteness > 1)} is far from every training star of {model.name}, "
+        f"so its spectrum {verdict}."
+    )
+    if uncovered == "error":
+        raise StarloomError(message)
+    warnings.warn(message, FarFromTrainingWarning, stacklevel=4)
+    return remoteness
+
+
+def _span(model: WholeModel | SubModel) -> str:
+    return f"{model.wavelength[0]:.0f}-{model.wavelength[-1]:.0f} Angstrom"
 
 
 def _first_of(stars: Labels, chosen: Array) -> str:
@@ -344,17 +349,9 @@ def _coords(dims: tuple[str, ...], columns: Labels) -> dict[str, xr.Variable]:
     return {name: xr.Variable(dims, own, _COLUMNS[name].attrs) for name, own in columns.items()}
 
 
-def _star_blocks(
-    stars: Labels, chosen: Array, size: int = _BLOCK
-) -> Iterator[tuple[Array, Labels]]:
+def _blocks(stars: Labels, chosen: Array, size: int) -> Iterator[tuple[Array, Labels]]:
     """The rows of the chosen stars, a few at a time, and their values."""
     index = np.flatnonzero(chosen)
     for start in range(0, len(index), size):
         rows = index[start : start + size]
         yield rows, {name: values[rows] for name, values in stars.items()}
-
-
-def _reddened(flux: Array, extinction: Array, stars: Labels) -> Array:
-    if "av" in stars:
-        flux *= transmission(extinction, stars["av"])
-    return flux

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -14,10 +13,9 @@ from starloom.grid.basis import Basis
 from starloom.grid.responses import Enrichment
 from starloom.schema import ELEMENTS, Array
 from starloom.spectral import photometry
-from starloom.spectral.lattice import Lattice
 from starloom.spectral.photometry import SOLAR_LUMINOSITY
 from starloom.ssf.grid_table import DwarfScale, black_body, ln_ratio_to_black_body, nodes_of
-from starloom.ssf.models import Domain, Labels, Origin
+from starloom.ssf.models import Domain, Labels, Origin, within
 from starloom.ssf.whole import Scatter, WholeModel
 
 RED_WINDOW_KMS = 13_800
@@ -29,8 +27,6 @@ _USUAL_LOGG = {"gM": 1.0, "dM": 4.8, "B": 4.0}
 """For the physical scale of the models that take no log g."""
 _BAND = 16
 KernelName = Literal["rbf", "matern"]
-TOLERANCE = 1e-4
-"""Rms error of a compressed expansion, as a share of the flux."""
 
 
 def kernel_of(kernel: KernelName, a: Array, b: Array, gamma: float) -> Array:
@@ -55,55 +51,16 @@ class Expansion:
     vectors: Annotated[Array, "component wavelength"]
     offset: Annotated[Array, "wavelength"]
 
-    def components(self, points: Array) -> Array:
-        """(point, component), at (point, label) places that ``Domain.points`` gives."""
-        a, b = points / self.scale, self.centres / self.scale
-        return np.hstack(
-            [kernel_of(self.kernel, a, b, g) @ self.weights[:, at] for g, at in self._groups]
-        ).astype(np.float32)
-
     def __call__(self, points: Array) -> Array:
-        """One float32 spectrum for each row of ``points``."""
-        flux = self.components(points) @ self.vectors
+        """One float32 spectrum at each (point, label) place that ``Domain.points`` gives."""
+        a, b = points / self.scale, self.centres / self.scale
+        components = np.empty((len(points), len(self.gamma)), np.float32)
+        for gamma in np.unique(self.gamma):
+            alike = self.gamma == gamma
+            components[:, alike] = kernel_of(self.kernel, a, b, gamma) @ self.weights[:, alike]
+        flux = components @ self.vectors
         flux += self.offset
         return np.exp(flux, out=flux) if self.logarithmic else np.maximum(flux, 0, out=flux)
-
-    @cached_property
-    def _groups(self) -> list[tuple[float, slice]]:
-        values, starts = np.unique(self.gamma, return_index=True)
-        return list(zip(values, map(slice, starts, [*starts[1:], None]), strict=True))
-
-    def compressed(self, points: Array, tolerance: float = TOLERANCE) -> "Expansion":
-        """The same function, within the tolerance at ``points``, from fewer components."""
-        components = self.components(points)
-        unit = 1 if self.logarithmic else np.maximum(self.offset, 0.01)
-        gamma, weights, vectors = [], [], []
-        for value, at in self._groups:
-            relative = self.vectors[at] / unit
-            kept = _principal_vectors(components[:, at] @ relative, tolerance)
-            gamma += [value] * len(kept)
-            weights.append(self.weights[:, at] @ (relative.astype(float) @ kept.T))
-            vectors.append(kept * unit)
-        return replace(
-            self,
-            gamma=np.array(gamma),
-            weights=np.hstack(weights),
-            vectors=np.vstack(vectors).astype(np.float32),
-        )
-
-
-def _principal_vectors(rows: Array, tolerance: float) -> Array:
-    """The fewest orthonormal vectors that give the rows' non-zero columns within the tolerance."""
-    used = np.count_nonzero(rows, axis=0) > 0
-    used[0] = True  # so that a constant spectrum keeps one component
-    block = rows[:, used].astype(float)
-    wide = block.shape[0] < block.shape[1]
-    power, vectors = np.linalg.eigh(block @ block.T if wide else block.T @ block)
-    dropped = np.searchsorted(np.cumsum(power), tolerance**2 * block.size)
-    vectors = vectors[:, min(dropped, len(power) - 1) :]
-    kept = np.zeros((vectors.shape[1], rows.shape[1]))
-    kept[:, used] = (np.linalg.qr(block.T @ vectors)[0] if wide else vectors).T
-    return kept
 
 
 @dataclass(frozen=True)
@@ -144,15 +101,13 @@ class Anchor:
         return replace(self, ln_share=self.ln_share + ln_factor)
 
     @classmethod
-    def of(
-        cls, basis: Basis, lattice: Lattice, pixels: slice, teff: tuple[float, float]
-    ) -> "Anchor":
+    def of(cls, basis: Basis, pixels: slice, teff: tuple[float, float]) -> "Anchor":
         """At solar [α/Fe]. Past the grid's Teff, the nearest model is scaled as a black body.
 
         ``abs_g`` is NaN on a lattice that does not cover Gaia's G.
         """
         bounds = np.array([[np.log(0.88 * teff[0]), 0, -2.5], [np.log(1.12 * teff[1]), 5, 0.5]])
-        wavelength = lattice.wavelength
+        lattice, wavelength = basis.lattice, basis.lattice.wavelength
         red = np.flatnonzero(basis.covered[pixels])[-lattice.pixels_in(RED_WINDOW_KMS) :]
         widths = np.zeros(lattice.size)
         widths[pixels][red] = np.gradient(wavelength)[pixels][red]
@@ -213,36 +168,35 @@ class SubModel:
     def name(self) -> str:
         return f"SSF-{self.domain.name}"
 
-    def coverage(self, stars: Labels) -> Array:
-        """(star,): the remoteness of each star; NaN where its labels are out of range."""
-        stars = self._with_abs_g(stars)
-        inside = self.domain.contains(stars)
-        if "alpha" in stars:
-            inside &= self.whole().has_alpha(stars["alpha"])
-        found = np.full(len(inside), np.nan)
-        points = self.domain.points({name: values[inside] for name, values in stars.items()})
-        found[inside] = self.remoteness(points)
-        return found
+    @property
+    def alpha_limits(self) -> tuple[float, float]:
+        return self.whole().alpha_limits
 
-    def spectra(self, stars: Labels, uncertainty: bool) -> Array:
+    def remoteness(self, stars: Labels) -> Array:
+        """(star,): as ``WholeModel.remoteness``; NaN where the labels are out of range."""
+        stars = self._with_abs_g(stars)
+        squared = squared_distances(self.domain.points(stars), self.flux.centres).min(axis=1)
+        return np.where(within(self.domain.ranges, stars), np.sqrt(squared) / self.far, np.nan)
+
+    def spectra(self, stars: Labels) -> Array:
         """(star, pixel): as ``WholeModel.spectra``."""
-        points, labels = self.domain.points(self._with_abs_g(stars)), self._atmospheres(stars)
-        flux = self.flux(points)
+        flux = self.flux(self.domain.points(self._with_abs_g(stars)))
+        labels = self._atmospheres(stars)
         if "luminosity" in stars:
             flux = flux * self.anchor.luminosity_density(flux, labels, stars["luminosity"])[:, None]
         if "alpha" in stars:
-            response = self.whole().alpha_response(np.c_[labels, stars["alpha"]])
+            labels = np.c_[labels, stars["alpha"]]
             nearest = self.whole().wavelength.searchsorted(self.wavelength)
-            flux *= response.take(nearest, axis=1, mode="clip")
+            flux *= self.whole().alpha_response(labels).take(nearest, axis=1, mode="clip")
         if stars.keys() & ELEMENTS.keys():
-            whole = np.c_[labels, stars["alpha"]] if "alpha" in stars else labels
-            offsets = self.whole().offsets(whole, stars)
+            offsets = self.whole().offsets(labels, stars)
             flux *= Enrichment(self.wavelength, self.lsf_sigma).factor(labels, offsets)
-        if "luminosity" not in stars:
-            flux /= flux.mean(axis=1, keepdims=True)
-        if uncertainty:
-            flux *= self.scatter.at(squared_distances(points, self.flux.centres))
-        return flux
+        return flux if "luminosity" in stars else flux / flux.mean(axis=1, keepdims=True)
+
+    def sigma(self, stars: Labels) -> Array:
+        """(star, pixel): 1 σ as a share of the flux."""
+        points = self.domain.points(self._with_abs_g(stars))
+        return self.scatter.at(squared_distances(points, self.flux.centres))
 
     def _atmospheres(self, stars: Labels) -> Array:
         """(star, 3): Teff, log g and [Fe/H], with what is usual for a label that is not taken."""
@@ -256,10 +210,6 @@ class SubModel:
         labels = self._atmospheres(stars)
         labels[:, 0] = labels[:, 0].clip(*self.domain.ranges["teff"])
         return {**stars, "abs_g": self.anchor.absolute_g(labels, stars["luminosity"])}
-
-    def remoteness(self, points: Array) -> Array:
-        """The distance to the nearest training star, in units of ``far``."""
-        return np.sqrt(squared_distances(points, self.flux.centres).min(axis=1)) / self.far
 
 
 def banded(values: Array) -> Array:

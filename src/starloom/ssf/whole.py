@@ -12,11 +12,11 @@ import numpy as np
 from starloom.errors import StarloomError
 from starloom.gp import matern52_at, squared_distances
 from starloom.grid.responses import Enrichment
-from starloom.schema import ELEMENTS, Array
+from starloom.schema import ELEMENTS, LABELS, Array
+from starloom.spectral import photometry
 from starloom.spectral.abundances import usual_abundances, usual_alpha
-from starloom.spectral.photometry import SOLAR_LUMINOSITY
 from starloom.ssf.grid_table import DwarfScale, GridTable, black_body
-from starloom.ssf.models import ANY_STAR, Labels, Origin
+from starloom.ssf.models import ANY_STAR, Labels, Origin, by_name
 
 _JOINED_PIXELS = 25
 """A black-body tail has the spectrum's mean flux over this many of its end pixels."""
@@ -111,40 +111,40 @@ class WholeModel:
         usual = zip(ELEMENTS, usual_abundances(self._with_alpha(labels)).T, strict=True)
         return {name: given[name] - own for name, own in usual if name in given}
 
-    def squared_steps(self, labels: Array) -> Array:
-        """(star, training star): squared distances in label steps."""
-        points = ANY_STAR.points(dict(zip(ANY_STAR.labels, labels.T, strict=False)))
-        return squared_distances(points, self.centres)
+    @property
+    def alpha_limits(self) -> tuple[float, float]:
+        """The [α/Fe] that it can give. A grid with only one is an error."""
+        if len(self.grid.alpha) < 2:
+            raise StarloomError(
+                f"alpha cannot be applied: the grid {self.origin.grid} has only one [alpha/Fe]."
+            )
+        return self.grid.alpha_limits
 
-    def remoteness(self, squared_steps: Array) -> Array:
+    def _squared_steps(self, stars: Labels) -> Array:
+        """(star, training star): squared distances in label steps."""
+        return squared_distances(ANY_STAR.points(stars), self.centres)
+
+    def remoteness(self, stars: Labels) -> Array:
         """(star,): the distance to the nearest training star, in units of ``far``."""
-        return np.sqrt(squared_steps.min(axis=1)) / self.far
+        return np.sqrt(self._squared_steps(stars).min(axis=1)) / self.far
 
     def from_library_scale(self, labels: Array) -> Array:
         """(star, 3 or 4) labels on the scale of the library's own, as the model's labels."""
         moved = np.flatnonzero(np.isfinite(self.label_offsets).all(axis=1))
         if not len(moved):
             return labels
-        weights = (1 + self.squared_steps(labels)[:, moved] / _OFFSET_REACH**2) ** -4
+        weights = (1 + self._squared_steps(by_name(labels))[:, moved] / _OFFSET_REACH**2) ** -4
         offsets = weights @ self.label_offsets[moved] / weights.sum(axis=1, keepdims=True)
         teff = labels[:, 0] * np.exp(offsets[:, 0])
         return np.c_[teff, labels[:, 1:3] + offsets[:, 1:], labels[:, 3:]]
 
-    def shares(self, labels: Array, squared_steps: Array) -> Array:
-        """The share of each star's luminosity that falls in 1 Å.
+    def shares(self, labels: Array) -> Array:
+        """(star, pixel) float32: the share of each star's luminosity that falls in 1 Å.
 
-        Parameters
-        ----------
-        labels : (star, 3) or (star, 4) array
-            Teff, log g, [Fe/H] and [α/Fe]. Without the last, it is that of the library's stars.
-        squared_steps : (star, training star) array
-            From the method of that name.
-
-        Returns
-        -------
-        (star, pixel) float32 array
+        ``labels`` has a row for each star: Teff, log g, [Fe/H] and perhaps [α/Fe]. Without the
+        last, it is that of the library's stars.
         """
-        learnt = matern52_at(squared_steps / self.length**2) @ self.weights
+        learnt = matern52_at(self._squared_steps(by_name(labels)) / self.length**2) @ self.weights
         components = np.hstack([self.grid.components(self._with_alpha(labels)), learnt], dtype="f4")
         flux = components @ self._all_vectors
         flux += self.dwarfs(labels).astype(np.float32)[:, None]
@@ -154,36 +154,37 @@ class WholeModel:
 
     def alpha_response(self, labels: Array) -> Array:
         """(star, pixel): the flux at (star, 4) labels, over that at the library's [α/Fe]."""
-        change = self.grid.components(labels) - self.grid.components(
-            self._with_alpha(labels[:, :3])
-        )
-        return np.exp(change @ self.grid.vectors)
-
-    def has_alpha(self, alpha: Array) -> Array:
-        """Which values the grid can give. A grid with only one is an error."""
-        if len(self.grid.alpha) < 2:
-            raise StarloomError(
-                f"alpha cannot be applied: the grid {self.origin.grid} has only one [alpha/Fe]."
-            )
-        low, high = self.grid.alpha_limits
-        return (alpha >= low) & (alpha <= high)
+        own, usual = map(self.grid.components, (labels, self._with_alpha(labels[:, :3])))
+        return np.exp((own - usual) @ self.grid.vectors)
 
     def _with_alpha(self, labels: Array) -> Array:
         if labels.shape[1] == 4:
             return labels
-        return np.c_[
-            labels, usual_alpha(labels[:, 2], self.halo_alpha).clip(*self.grid.alpha[[0, -1]])
-        ]
+        usual = usual_alpha(labels[:, 2], self.halo_alpha)
+        return np.c_[labels, usual.clip(*self.grid.alpha[[0, -1]])]
 
-    def sigma(self, squared_steps: Array) -> Array:
+    def spectra(self, stars: Labels) -> Array:
+        """(star, pixel): the flux of stars in range, before reddening.
+
+        It is in erg/s/Å if the stars have a luminosity, and else it has a mean of 1.
+        """
+        labels = np.column_stack([stars[name] for name in LABELS if name in stars])
+        flux = self.shares(labels)
+        if offsets := self.offsets(labels, stars):
+            flux *= self.enrichment.factor(labels, offsets)
+        if "luminosity" in stars:
+            return flux * (photometry.SOLAR_LUMINOSITY * stars["luminosity"][:, None])
+        return flux / flux.mean(axis=1, keepdims=True)
+
+    def sigma(self, stars: Labels) -> Array:
         """(star, pixel): 1 σ as a share of the flux, which is at most 1.
 
         The grid's own misfit is added wherever, and as far as, no real star corrects it.
         """
-        near = empirical_share(self.remoteness(squared_steps)).astype(np.float32)
-        variance = np.square(self.misfit.at(squared_steps))
-        variance *= 1 - np.multiply.outer(near, self.empirical)
-        variance += np.square(self.scatter.at(squared_steps))
+        squared, near = self._squared_steps(stars), empirical_share(self.remoteness(stars))
+        variance = np.square(self.misfit.at(squared))
+        variance *= 1 - np.multiply.outer(near.astype(np.float32), self.empirical)
+        variance += np.square(self.scatter.at(squared))
         return np.sqrt(variance.clip(max=1))
 
     def widened(self, flux: Array, teff: Array) -> Array:
@@ -198,30 +199,9 @@ class WholeModel:
             tails.append(level[:, None] * black_body(teff, tail))
         return np.hstack([tails[0], flux, tails[1]])
 
-    def coverage(self, stars: Labels) -> Array:
-        """(star,): the remoteness of each star; NaN where its labels are out of range."""
-        inside = ANY_STAR.contains(stars)
-        if "alpha" in stars:
-            inside &= self.has_alpha(stars["alpha"])
-        found = np.full(len(inside), np.nan)
-        found[inside] = self.remoteness(self.squared_steps(self._rows(stars)[inside]))
-        return found
-
-    def spectra(self, stars: Labels, uncertainty: bool) -> Array:
-        """(star, pixel): the flux, or its 1 σ, of stars in range, before reddening.
-
-        It is in erg/s/Å if the stars have a luminosity, and else the flux has a mean of 1.
-        """
-        labels = self._rows(stars)
-        squared = self.squared_steps(labels)
-        flux = self.shares(labels, squared)
-        if offsets := self.offsets(labels, stars):
-            flux *= self.enrichment.factor(labels, offsets)
-        physical = "luminosity" in stars
-        scale = SOLAR_LUMINOSITY * stars["luminosity"] if physical else 1 / flux.mean(axis=1)
-        if uncertainty:
-            flux *= self.sigma(squared)
-        return flux * scale[:, None]
-
-    def _rows(self, stars: Labels) -> Array:
-        return np.stack([stars[k] for k in (*ANY_STAR.labels, "alpha") if k in stars], axis=1)
+    def share_in_library(self, name: str) -> float:
+        """The share of a filter that the library's wavelengths cover."""
+        flux = np.repeat([[1], [1e-12]], len(self.wide_wavelength), axis=1)
+        flux[1, self.own] += self.empirical
+        whole, part = photometry.magnitude(self.wide_wavelength, flux, name)
+        return round(10 ** (0.4 * (whole - part)), 6)

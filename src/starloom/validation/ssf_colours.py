@@ -16,9 +16,9 @@ from starloom.spectra import miles
 from starloom.spectra.inputs import data_files
 from starloom.spectral.extinction import transmission
 from starloom.spectral.photometry import covers, magnitude
-from starloom.ssf.models import LABELS_OF, read_model_file, restored
+from starloom.ssf.models import LABELS_OF, read_model_file, restored, within
 from starloom.ssf.submodel import SubModel, banded
-from starloom.ssf.training.selection import best_visits, describe, labels_of, with_labels
+from starloom.ssf.training.selection import best_visits, describe, with_labels
 from starloom.store.rows import frame_of
 from starloom.store.verified import open_store
 from starloom.tables.files import naming, read_head
@@ -59,10 +59,9 @@ class _Judged:
     held_out: pd.DataFrame
 
     def covered(self, stars: pd.DataFrame) -> pd.DataFrame:
-        domain = self.model.domain
-        ranged = {name: stars[name].to_numpy(float) for name in domain.ranges}
-        stars = stars[domain.contains(ranged)]
-        stars = stars[self.model.remoteness(domain.points(labels_of(stars, domain))) <= 1]
+        stars = stars[within(self.model.domain.ranges, stars)]
+        labels = {name: stars[name].to_numpy(float) for name in self.model.domain.labels}
+        stars = stars[self.model.remoteness(labels) <= 1]
         return stars.iloc[:: len(stars) // _MAX_STARS + 1]
 
     def has(self, name: str) -> bool:
@@ -71,7 +70,7 @@ class _Judged:
     def colour(self, stars: pd.DataFrame, first: str, second: str, av: Array | float = 0) -> Array:
         """``first`` − ``second``, behind dust (Eq. 2). A star of no ``star_id`` trained nothing."""
         model, own = self.model, stars["star_id"].isin(self.held_out.index).to_numpy()
-        flux = banded(model.flux(model.domain.points(labels_of(stars, model.domain))))
+        flux = banded(model.flux(model.domain.points(stars)))
         flux[own] = self.held_out.loc[stars["star_id"][own]]
         flux *= transmission(banded(model.extinction), av)
         wavelength = banded(model.wavelength)

@@ -17,7 +17,7 @@ from starloom.pipeline import ssf as stage
 from starloom.spectral.extinction import extinction_curve, transmission
 from starloom.spectral.lattice import LIGHT_SPEED
 from starloom.spectral.lsf import smooth
-from starloom.ssf.training.selection import normalised
+from starloom.ssf.training.stars import normalised
 from starloom.store.verified import open_store
 
 RANGES = (5000, 6500), (4, 4.8), (-0.6, 0.3)

@@ -12,7 +12,7 @@ from starloom import StarloomError, load_ssf
 from starloom.spectral.lsf import smooth
 from starloom.ssf.models import PRODUCTS
 from starloom.ssf.training.privacy import blurred
-from starloom.ssf.training.selection import normalised
+from starloom.ssf.training.stars import normalised
 
 RANGES = (5000, 6500), (4, 4.8), (-0.6, 0.3)
 SUN = {"teff": 5777, "logg": 4.44, "feh": 0.0}

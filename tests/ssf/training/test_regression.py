@@ -7,7 +7,7 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 from starloom.params.ssf import Gp, Svr
 from starloom.ssf.submodel import kernel_of
 from starloom.ssf.training.regression import filled_flux, fit_gp, fit_svr
-from starloom.ssf.training.selection import TrainingStars, normalised
+from starloom.ssf.training.stars import normalised
 
 POINTS = np.random.default_rng(0).uniform(-4, 4, (80, 2))
 X = np.linspace(-1, 1, 60)
@@ -39,7 +39,7 @@ def test_negative_flux_gives_positive_predictions():
 
 def test_compression_keeps_the_function():
     expansion, _ = fit_gp(POINTS, truth(POINTS).astype("f4"), Gp())
-    small = expansion.compressed(POINTS)
+    small = expansion.compressed(POINTS, 1e-4)
     assert len(small.vectors) == 2
     assert small(POINTS / 2) == pytest.approx(expansion(POINTS / 2), rel=1e-4)
 
@@ -47,10 +47,8 @@ def test_compression_keeps_the_function():
 def test_masked_pixels_are_filled_from_other_stars():
     good = np.ones((80, 60), bool)
     good[::4, 30:] = False
-    stars = TrainingStars(
-        np.arange(80), POINTS, POINTS, np.zeros(80), np.where(good, truth(POINTS), 9), good
-    )
-    assert filled_flux(stars) == pytest.approx(normalised(truth(POINTS)), rel=0.04)
+    filled = filled_flux(POINTS, np.where(good, truth(POINTS), 9), good)
+    assert filled == pytest.approx(normalised(truth(POINTS)), rel=0.04)
 
 
 def test_the_stored_svr_predicts_the_truth_in_any_units_of_the_labels():
@@ -64,4 +62,4 @@ def test_constant_labels_and_pixels_are_no_trouble_to_the_svr():
     points = np.c_[np.linspace(-1, 1, 8), np.full(8, 0.1)]
     flux = np.c_[np.ones(8), 2 + points[:, 0] / 10].astype("f4")
     expansion, _ = fit_svr(points, flux, Svr(c=(100,), gamma=(0.1,)), 5)
-    assert expansion.compressed(points)(points) == pytest.approx(flux, abs=0.02)
+    assert expansion(points) == pytest.approx(flux, abs=0.02)

@@ -32,8 +32,7 @@ def table(*rows):
 
 
 def chosen(rows, domain=N, margin=0, **settings):
-    rules = Selection(**settings)
-    return select(with_treatment(with_labels(rows, domain, rules), rules), domain, rules, margin)
+    return select(rows, domain, Selection(**settings), margin)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 """One model, trained on a project's products and measured."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,63 +10,48 @@ import xarray as xr
 
 from starloom.fitting.correction import Correction, Corrections
 from starloom.grid.basis import Basis
-from starloom.params.ssf import Selection, Ssf
 from starloom.project import Project
 from starloom.schema import Array
 from starloom.spectral.extinction import extinction_curve
 from starloom.spectral.photometry import SOLAR_LUMINOSITY
 from starloom.ssf.grid_table import DwarfScale
-from starloom.ssf.models import ANY_STAR, LABELS_OF, WHOLE, Domain, Origin, stored
+from starloom.ssf.models import ANY_STAR, LABELS_OF, WHOLE, Domain, Origin, by_name, stored, within
 from starloom.ssf.submodel import Anchor, SubModel, banded
-from starloom.ssf.training.privacy import Veil, grid_flux
+from starloom.ssf.training.privacy import Veil, blurred
 from starloom.ssf.training.ratios import PERCENTILES, Ratios
-from starloom.ssf.training.regression import HeldOut, cross_validate, train
-from starloom.ssf.training.selection import (
-    TrainingSet,
-    describe,
-    lacking_labels,
-    prepare,
-    select,
-    with_labels,
-    with_treatment,
-)
+from starloom.ssf.training.regression import HeldOut, Process, cross_validate, train
+from starloom.ssf.training.selection import describe, lacking_labels, select
+from starloom.ssf.training.stars import TrainingStars, prepare
 from starloom.ssf.training.whole import Learnt, Lesson
 from starloom.ssf.whole import WholeModel
 from starloom.store.manifest import read_attributes
 
-_PROBES = 300
-"""Labels across the range at which, besides the stars', compression must be accurate."""
+_TOLERANCE, _PROBES = 1e-4, 300
+"""The rms error in ln flux of a stored process, at its stars and at so many labels in its range."""
+
+Built = tuple[xr.Dataset, dict[str, Any]]
+"""The content of a model's store, and its metrics."""
 
 
-@dataclass(frozen=True)
+def untrained(name: str, reason: str, stars: int = 0) -> Built:
+    """A store and metrics that say why there is no model."""
+    metrics = {"trained": False, "stars": stars, "reason": reason}
+    return xr.Dataset(attrs={"model": name, **metrics}), metrics
+
+
 class SsfBuilder:
     """Trains the model of one ``name`` on a project's spectra, and measures it."""
 
-    project: Project
-    name: str
+    def __init__(self, project: Project, name: str) -> None:
+        self.project, self.name, self.settings = project, name, project.params.ssf
+        self.rules, self.margin = self.settings.selection, self.settings.gp.margin * (name != WHOLE)
+        self.domain = ANY_STAR if name == WHOLE else Domain(name, self._ranges(name))
+        self.basis = Basis.open(project.product("basis.zarr"))
+        self.spectra = project.product("survey.zarr")
+        self.survey = describe(self.spectra, project.product("catalogue.zarr"), ["source"])
 
-    @property
-    def settings(self) -> Ssf:
-        return self.project.params.ssf
-
-    @property
-    def domain(self) -> Domain:
-        if self.name == WHOLE:
-            return ANY_STAR
-        return Domain(self.name, getattr(self.settings, self.name).model_dump())
-
-    @cached_property
-    def spectra(self) -> Path:
-        return self.project.product("survey.zarr")
-
-    @cached_property
-    def survey(self) -> pd.DataFrame:
-        """A row for each spectrum, as ``selection.describe`` gives it."""
-        return describe(self.spectra, self.project.product("catalogue.zarr"), ["source"])
-
-    @cached_property
-    def basis(self) -> Basis:
-        return Basis.open(self.project.product("basis.zarr"))
+    def _ranges(self, name: str) -> dict[str, tuple[float, float]]:
+        return getattr(self.settings, name).model_dump()
 
     @cached_property
     def calibrators(self) -> pd.DataFrame:
@@ -79,11 +63,39 @@ class SsfBuilder:
         return table.assign(public=miles | params.is_public("calibrators"))
 
     @cached_property
-    def public_stars(self) -> TrainingSet | None:
-        """The calibrators that may lend their vectors to private stars."""
-        return self._of_calibrators(self.calibrators[self.calibrators["public"]])
+    def veil(self) -> Veil:
+        """For private stars. The public calibrators lend it their vectors."""
+        public = self._of_calibrators(self.calibrators[self.calibrators["public"]])
+        return Veil(public, self.basis, self.settings.whole.halo_alpha)
 
-    def origin(self, libraries: list[TrainingSet]) -> Origin:
+    def training_set(self, survey: pd.DataFrame | None = None) -> TrainingStars | None:
+        """Those chosen from the survey, or from some of its rows; None if there are too few."""
+        rows = self.survey if survey is None else survey
+        chosen = select(rows, self.domain, self.rules, self.margin)
+        stars = prepare(self.spectra, chosen, self.domain, self.basis, self.rules)
+        return stars if self.project.params.is_public("survey") else stars and self.veil.over(stars)
+
+    def _of_calibrators(self, rows: pd.DataFrame) -> TrainingStars | None:
+        """They are not in the catalogue, so they need known labels."""
+        rules = self.rules.model_copy(update={"labels": "known"})
+        store = self.project.product("calibrators.zarr")
+        return prepare(store, select(rows, ANY_STAR, rules, 0), ANY_STAR, self.basis, rules)
+
+    def libraries(self) -> list[TrainingStars]:
+        """What the whole model learns from, in order: the public first, and then the larger.
+
+        A spectrum that is in both stores counts as the survey's, unless only the other is public.
+        """
+        survey, others, key = self.survey, self.calibrators, ["source", "star_id"]
+        ours, theirs = pd.MultiIndex.from_frame(survey[key]), pd.MultiIndex.from_frame(others[key])
+        lent = others["public"].to_numpy() & (not self.project.params.is_public("survey"))
+        survey, others = survey[~ours.isin(theirs[lent])], others[lent | ~theirs.isin(ours)]
+        is_public = others["public"]
+        public, private = (self._of_calibrators(others[rows]) for rows in (is_public, ~is_public))
+        found = public, self.training_set(survey), private and self.veil.over(private)
+        return sorted(filter(None, found), key=lambda own: (own.private, -len(own)))
+
+    def origin(self, libraries: list[TrainingStars]) -> Origin:
         """A library that is not a public one is named by its store's checksum."""
         names = set()
         for own in libraries:
@@ -93,209 +105,135 @@ class SsfBuilder:
 
     def fit_correction(self) -> Correction | None:
         """What the fit learnt from all the calibrators. It would give private ones away."""
-        if not (
-            self.settings.whole.fit_correction and self.project.params.is_public("calibrators")
-        ):
-            return None
         path = self.project.correction
-        return None if "not_run" in read_attributes(path) else Corrections.open(path).folds[-1]
+        wanted = self.settings.whole.fit_correction and self.project.params.is_public("calibrators")
+        exists = wanted and "not_run" not in read_attributes(path)
+        return Corrections.open(path).folds[-1] if exists else None
 
-    def build(self) -> tuple[xr.Dataset, dict[str, Any]]:
-        """The content of the model's store, and its metrics. It may be untrained."""
-        if not self.settings.train:
-            return self._untrained("ssf.train is false in params.yaml", 0)
-        rules = self.settings.selection
+    def build(self) -> Built:
+        """The model, or why it is untrained."""
         if self.name == WHOLE:
-            if libraries := self.libraries(rules):
-                return self.build_whole(libraries)
-        elif training := self.training_set(rules):
-            return self.build_named(training)
-        count = int((self.choose(self.survey, rules)["outside"] == 0).sum())
-        reason = f"it needs {rules.min_stars} usable stars in its range, and found {count}"
-        if count >= rules.min_stars:
+            if libraries := self.libraries():
+                return self._build_whole(libraries)
+        elif stars := self.training_set():
+            return self._build_named(stars)
+        count = int((select(self.survey, self.domain, self.rules, 0)["outside"] == 0).sum())
+        reason = f"it needs {self.rules.min_stars} usable stars in its range, and found {count}"
+        if count >= self.rules.min_stars:
             reason += " that share too few wavelengths"
         elif lacking := lacking_labels(self.survey, self.domain):
             reason += f"; {lacking} more need {self.domain.labels[-1]} from a label table"
-        return self._untrained(reason, count)
+        return untrained(self.name, reason, count)
 
-    def _untrained(self, reason: str, stars: int) -> tuple[xr.Dataset, dict[str, Any]]:
-        metrics = {"trained": False, "stars": stars, "reason": reason}
-        return xr.Dataset(attrs={"model": self.name, **metrics}), metrics
-
-    def libraries(self, rules: Selection) -> list[TrainingSet]:
-        """What the whole model learns from, in order: the public first, and then the larger.
-
-        A spectrum that is in both stores counts as the survey's, unless only the other is public.
-        """
-        survey, others = self.survey, self.calibrators
-        ours, theirs = (
-            pd.MultiIndex.from_frame(own[["source", "star_id"]]) for own in (survey, others)
-        )
-        lent = others["public"].to_numpy() & (not self.project.params.is_public("survey"))
-        survey, others = survey[~ours.isin(theirs[lent])], others[lent | ~theirs.isin(ours)]
-        found = [
-            self._of_calibrators(others[others["public"]]),
-            self.training_set(rules, survey=survey),
-            self._veiled(self._of_calibrators(others[~others["public"]])),
-        ]
-        return sorted(filter(None, found), key=lambda own: (own.stars.private, -len(own.stars)))
-
-    def lessons(self, libraries: list[TrainingSet]) -> tuple[list[Lesson], WholeModel]:
+    def lessons(self, libraries: list[TrainingStars]) -> tuple[list[Lesson], WholeModel]:
         """Each library beside the model that came before it, and the model of them all."""
         learnt = Learnt.of_grid(libraries, self.basis, self.settings, self.origin(libraries))
         lessons, lines = [], self.fit_correction()
         for own in libraries:
-            veil = self._veil(own) if own.stars.private else None
-            lessons.append(Lesson.of(learnt, own, veil, self.settings))
+            lessons.append(Lesson(learnt, own, self.veil if own.private else None, self.settings))
             learnt = lessons[-1].learn()
             if lines and len(lessons) == 1:
                 learnt = learnt.mended(lines, self.basis)
-        return lessons, learnt.finished(self.settings.measured_m_dwarfs)
+        model = learnt.model
+        if self.settings.measured_m_dwarfs:
+            model = replace(model, dwarfs=DwarfScale.of(model.wavelength, model.shares))
+        return lessons, model
 
-    def build_whole(self, libraries: list[TrainingSet]) -> tuple[xr.Dataset, dict[str, Any]]:
-        """As ``build``, for the model of any star. It is tested on the survey, if that teaches."""
+    def _build_whole(self, libraries: list[TrainingStars]) -> Built:
+        """It is tested on the survey, if that teaches."""
         lessons, model = self.lessons(libraries)
-        tested = max(lessons, key=lambda own: own.training.store == self.spectra)
-        training, held_out = tested.training, tested.cross_validate()
-        used = pd.concat([own.table for own in libraries])
-        ratios = self.score(training, held_out.flux)
-        metrics = _metrics("gp", ratios, used, training, held_out) | {
-            "calibrators": sum(len(own.stars) for own in libraries if own.store != self.spectra),
-            "grid_alone": self.score(
-                training, lessons[0].before.flux(training, "judged_")
-            ).figures(),
-        }
+        tested = max(lessons, key=lambda own: own.stars.store == self.spectra)
+        stars, held_out = tested.stars, tested.cross_validate()
+        store, metrics = self._built(model, pd.concat(o.table for o in libraries), stars, held_out)
+        metrics["regressor"] = "gp"
+        metrics["calibrators"] = sum(len(own) for own in libraries if own.store != self.spectra)
+        metrics["grid_alone"] = self.score(
+            stars, lessons[0].before.flux(stars, "judged_")
+        ).figures()
+        judged = stars.table.filter(like="judged_").rename(columns=lambda k: k[len("judged_") :])
         for name in LABELS_OF:
-            ranges = SsfBuilder(self.project, name).domain
-            labels = {k: training.table[f"judged_{k}"].to_numpy(float) for k in ranges.ranges}
-            rows = ranges.contains(labels)
-            metrics[f"range_of_{name}"] = self.score(training, held_out.flux, rows=rows).figures()
-        curves = np.full((len(PERCENTILES), len(model.wavelength)), np.nan, np.float32)
-        curves[:, tested.before.place_of(training)] = ratios.shown(training.stars.private)
-        return self._artifact(model, used, curves), metrics
+            rows = within(self._ranges(name), judged)
+            metrics[f"range_of_{name}"] = self.score(stars, held_out.flux, rows).figures()
+        return store, metrics
 
-    def build_named(self, training: TrainingSet) -> tuple[xr.Dataset, dict[str, Any]]:
-        """As ``build``, for one of the paper's four models."""
-        wanted = self.settings.regressor
-        names = ("gp", "svr") if wanted == "best" else (wanted,)
-        tests = {name: cross_validate(training.stars, name, self.settings) for name in names}
-        ratios = {name: self.score(training, own.flux) for name, own in tests.items()}
+    def _build_named(self, stars: TrainingStars) -> Built:
+        """One of the paper's four models."""
+        names = ("gp", "svr") if self.settings.regressor == "best" else (self.settings.regressor,)
+        tests = {name: cross_validate(stars, name, self.settings) for name in names}
+        ratios = {name: self.score(stars, own.flux) for name, own in tests.items()}
         winner = min(names, key=lambda name: ratios[name].loss)
-        model, held_out = self.final_model(training, winner), tests[winner]
-        used = training.table[training.stars.inside | (winner == "gp")]
-        metrics = _metrics(winner, ratios[winner], used, training, held_out)
-        metrics |= {name: own.figures() for name, own in ratios.items()}
-        curves = ratios[winner].shown(training.stars.private)
-        artifact = self._artifact(model, used, curves).assign(
+        used = stars.table[stars.inside | (winner == "gp")]
+        store, metrics = self._built(self.final_model(stars, winner), used, stars, tests[winner])
+        store = store.assign(
             av_removed=("star", used["av"].to_numpy(float)),
             model_continuum=("star", used["model_continuum"].to_numpy(bool)),
-            tested=training.stars.star_id[training.stars.inside].astype(object),
-            band=banded(training.wavelength),
-            held_out_flux=(("tested", "band"), banded(held_out.flux)),
+            tested=stars.table["star_id"].to_numpy(object)[stars.inside],
+            band=banded(stars.wavelength),
+            held_out_flux=(("tested", "band"), banded(tests[winner].flux)),
         )
-        return artifact.assign_attrs(regressor=winner), metrics
+        metrics |= {"regressor": winner} | {name: own.figures() for name, own in ratios.items()}
+        return store.assign_attrs(regressor=winner), metrics
 
-    def _artifact(
-        self, model: WholeModel | SubModel, used: pd.DataFrame, curves: Array
-    ) -> xr.Dataset:
-        """A model, with its training stars and its held-out flux ratios."""
-        artifact = stored(model)
-        artifact["cross_validation_ratio"] = ("percentile", "wavelength"), curves
-        artifact["star_id"] = "star", used["star_id"].to_numpy(object)
-        artifact["percentile"] = list(PERCENTILES)
-        artifact["wavelength"].attrs = {"units": "Angstrom", "long_name": "Wavelength in vacuum"}
-        return artifact.assign_attrs(model=self.name, trained=True, **_counts(used))
-
-    def choose(self, table: pd.DataFrame, rules: Selection) -> pd.DataFrame:
-        """The rows of a ``describe`` table to train on."""
-        table = with_treatment(with_labels(table, self.domain, rules), rules)
-        margin = 0 if self.name == WHOLE else self.settings.gp.margin
-        return select(table, self.domain, rules, margin)
-
-    def training_set(
-        self, rules: Selection, survey: pd.DataFrame | None = None
-    ) -> TrainingSet | None:
-        """Those chosen from the survey, or from some of its rows; None if there are too few."""
-        chosen = self.choose(self.survey if survey is None else survey, rules)
-        training = prepare(self.spectra, chosen, self.domain, self.basis, rules)
-        return training if self.project.params.is_public("survey") else self._veiled(training)
-
-    def _of_calibrators(self, rows: pd.DataFrame) -> TrainingSet | None:
-        """They are not in the catalogue, so they need known labels."""
-        rules = self.settings.selection.model_copy(update={"labels": "known"})
-        chosen = SsfBuilder(self.project, WHOLE).choose(rows, rules)
-        return prepare(
-            self.project.product("calibrators.zarr"), chosen, ANY_STAR, self.basis, rules
-        )
-
-    def _veil(self, training: TrainingSet) -> Veil:
-        return Veil.of(training, self.public_stars, self.basis, self.settings.whole.halo_alpha)
-
-    def _veiled(self, training: TrainingSet | None) -> TrainingSet | None:
-        """Private stars, as a model may learn from them."""
-        if training is None:
-            return None
-        grid = grid_flux(training, self.basis, training.labels(self.settings.whole.halo_alpha))
-        return replace(training, stars=self._veil(training).over(training.stars, grid))
-
-    def score(self, training: TrainingSet, predicted: Array, rows: Array | bool = True) -> Ratios:
-        """The ratios of (star, pixel) spectra, predicted for the stars in range, to their own.
-
-        ``rows`` is a mask that chooses among those.
-        """
-        tested, rows = training.stars[training.stars.inside], _judges(training) & rows
-        spectra = predicted[rows], tested.flux[rows], tested.good[rows]
-        return Ratios.of(training.wavelength, *spectra, self.settings.comparison)
-
-    def final_model(self, training: TrainingSet, regressor: str) -> SubModel:
+    def final_model(self, stars: TrainingStars, regressor: str) -> SubModel:
         """The model that is stored, trained on all the stars with "gp" or "svr"."""
-        flux, scatter = train(training.stars, regressor, self.settings)
-        anchor = Anchor.of(
-            self.basis, training.lattice, training.pixels, self.domain.ranges["teff"]
-        )
+        domain, (flux, scatter) = self.domain, train(stars, regressor, self.settings)
+        anchor = Anchor.of(self.basis, stars.pixels, domain.ranges["teff"])
 
         def shares(labels: Array) -> Array:
-            own = flux(self.domain.points(dict(zip(LABELS_OF["N"], labels.T, strict=True))))
+            own = flux(domain.points(by_name(labels)))
             return own * anchor.luminosity_density(own, labels, 1 / SOLAR_LUMINOSITY)[:, None]
 
-        if self.name in ("N", "dM"):
-            wanted = self.settings.measured_m_dwarfs
-            anchor = anchor.with_dwarfs(DwarfScale.of(training.wavelength, shares, wanted))
+        if self.name in ("N", "dM") and self.settings.measured_m_dwarfs:
+            anchor = anchor.with_dwarfs(DwarfScale.of(stars.wavelength, shares))
+        if isinstance(flux, Process):
+            uniform = np.random.default_rng(0).uniform
+            probes = domain.points({k: uniform(*domain.ranges[k], _PROBES) for k in domain.labels})
+            flux = flux.compressed(np.r_[flux.centres[:1000], probes], _TOLERANCE)
         return SubModel(
-            domain=self.domain,
-            origin=self.origin([training]),
+            domain=domain,
+            origin=self.origin([stars]),
             far=self.settings.far,
-            wavelength=training.wavelength,
-            lsf_sigma=training.lsf_sigma,
-            extinction=extinction_curve(training.wavelength, "CCM89", self.settings.r_v),
-            flux=flux.compressed(np.r_[flux.centres[:1000], self.domain.sample(_PROBES)]),
+            wavelength=stars.wavelength,
+            lsf_sigma=stars.lsf_sigma,
+            extinction=extinction_curve(stars.wavelength, "CCM89", self.settings.r_v),
+            flux=flux,
             scatter=scatter,
             anchor=anchor,
         )
 
+    def score(self, stars: TrainingStars, predicted: Array, rows: Array | bool = True) -> Ratios:
+        """The ratios of (star, pixel) spectra, predicted for the stars in range, to their own.
 
-def _judges(training: TrainingSet) -> Array:
-    """Which stars in the range are scored: where most have known labels, only those."""
-    known = training.table["known"].to_numpy()[training.stars.inside]
-    return known | (known.mean() <= 0.5)
+        ``rows`` is a mask that chooses among those. Where most have known labels, only those count.
+        """
+        tested = stars[stars.inside]
+        known = tested.table["known"].to_numpy()
+        rows = rows & (known | (known.mean() <= 0.5))
+        spectra = predicted[rows], tested.flux[rows], tested.good[rows]
+        return Ratios.of(stars.wavelength, *spectra, self.settings.comparison)
 
-
-def _metrics(
-    regressor: str, ratios: Ratios, used: pd.DataFrame, training: TrainingSet, held_out: HeldOut
-) -> dict[str, Any]:
-    """Those that every trained model has."""
-    tested = training.stars[training.stars.inside]
-    within = np.abs(tested.residuals(held_out.flux)) <= held_out.sigma
-    figures = ratios.figures() | {"within_1_sigma": 100 * float(within[tested.good].mean())}
-    return {"trained": True, "regressor": regressor, **figures, **_counts(used)}
-
-
-def _counts(used: pd.DataFrame) -> dict[str, int]:
-    kinds = {
-        "training_stars": used["outside"] == 0,
-        "borrowed_stars": used["outside"] > 0,
-        "with_known_labels": used["known"],
-        "with_model_continuum": used["model_continuum"],
-        "with_unknown_av": used["av"].isna(),
-    }
-    return {name: int(rows.sum()) for name, rows in kinds.items()}
+    def _built(
+        self, model: WholeModel | SubModel, used: pd.DataFrame, stars: TrainingStars, test: HeldOut
+    ) -> Built:
+        """What every trained model has: the stars that it ``used``, and its test on ``stars``."""
+        ratios, tested = self.score(stars, test.flux), stars[stars.inside]
+        # At each pixel a percentile is some star's own value.
+        curves = np.full((len(PERCENTILES), len(model.wavelength)), np.nan, np.float32)
+        place = np.isin(model.wavelength, stars.wavelength)
+        curves[:, place] = blurred(ratios.curves) if stars.private else ratios.curves
+        store = stored(model).assign(
+            cross_validation_ratio=(("percentile", "wavelength"), curves),
+            star_id=("star", used["star_id"].to_numpy(object)),
+            percentile=list(PERCENTILES),
+        )
+        store["wavelength"].attrs = {"units": "Angstrom", "long_name": "Wavelength in vacuum"}
+        counts = {
+            "training_stars": int((used["outside"] == 0).sum()),
+            "borrowed_stars": int((used["outside"] > 0).sum()),
+            "with_known_labels": int(used["known"].sum()),
+            "with_model_continuum": int(used["model_continuum"].sum()),
+            "with_unknown_av": int(used["av"].isna().sum()),
+        }
+        close = (np.abs(tested.residuals(test.flux)) <= test.sigma)[tested.good]
+        metrics = {"trained": True, **ratios.figures(), "within_1_sigma": 100 * float(close.mean())}
+        return store.assign_attrs(model=self.name, trained=True, **counts), metrics | counts

@@ -7,7 +7,6 @@ import numpy as np
 from starloom.params.ssf import Comparison
 from starloom.schema import Array
 from starloom.spectral.continuum import running_mean
-from starloom.ssf.training.privacy import blurred
 
 PERCENTILES = (15, 50, 85)
 STRONG_LINES = (
@@ -66,10 +65,6 @@ class Ratios:
         from_line = np.abs(wavelength[:, None] - STRONG_LINES).min(axis=1)
         counted = between(wavelength, settings.wavelengths) & (from_line >= settings.line_width)
         return cls(int(rows.sum()), curves, counted & np.isfinite(curves[1]), error)
-
-    def shown(self, private: bool) -> Array:
-        """``curves``, for a store. At each pixel a percentile is some star's own value."""
-        return blurred(self.curves) if private else self.curves
 
     def figures(self) -> dict[str, float]:
         """Eq. 3, with both differences positive, and the bias of the median; means over λ, in %."""

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.svm import SVR
 from sklearn.utils.extmath import randomized_svd
 
@@ -24,7 +24,7 @@ from starloom.params.ssf import Kernel, Ssf, Svr
 from starloom.schema import Array
 from starloom.ssf.submodel import Expansion
 from starloom.ssf.training.privacy import blurred
-from starloom.ssf.training.selection import TrainingStars, folds_of, ln_flux, normalised
+from starloom.ssf.training.stars import TrainingStars, ln_flux, normalised
 from starloom.ssf.whole import Scatter
 
 _TUNING_STARS = 700
@@ -36,15 +36,56 @@ _MAX_THREADS = 3
 """Each holds the matrices of one fold."""
 
 
-class Process(NamedTuple):
-    """A Gaussian process of unit variance through some stars."""
+@dataclass(frozen=True)
+class Process:
+    """A Gaussian process of unit variance: ln flux is offset + kernel to the centres · weights."""
 
-    gamma: float
+    centres: Array
+    length: float
     noise: Array
     """(star,): the variance that each was given."""
     weights: Array
     left_out: Array
-    """(star, pixel), as ``weights``: each star's values, as the others predict them."""
+    """(star, pixel), as ``weights``: each star's ln flux, as the others predict it."""
+    typical: float
+    """The median rms by which the stars differ from that."""
+    offset: Array | float = 0
+
+    def _varying(self, points: Array) -> Array:
+        return matern52(points / self.length, self.centres / self.length) @ self.weights
+
+    def __call__(self, points: Array) -> Array:
+        """(point, pixel): the flux."""
+        return np.exp(self._varying(points) + self.offset, dtype=np.float32)
+
+    def compressed(self, points: Array, tolerance: float) -> Expansion:
+        """From the fewest vectors that give ln flux at ``points`` to this rms."""
+        rows = self._varying(points)
+        power, mix = np.linalg.eigh(rows @ rows.T)
+        dropped = np.searchsorted(np.cumsum(power), tolerance**2 * rows.size)
+        vectors = np.linalg.qr(rows.T @ mix[:, min(dropped, len(power) - 1) :])[0]
+        return Expansion(
+            kernel="matern",
+            logarithmic=True,
+            centres=self.centres,
+            scale=np.ones(self.centres.shape[1]),
+            gamma=np.full(vectors.shape[1], self.length**-2),
+            weights=self.weights @ vectors,
+            vectors=vectors.T.astype(np.float32),
+            offset=np.full(len(vectors), self.offset, np.float32),
+        )
+
+
+class HeldOut(NamedTuple):
+    """(star, pixel): what a model that never saw a star predicts for it, and 1 σ as a share."""
+
+    flux: Array
+    sigma: Array
+
+
+def folds_of(count: int, folds: int) -> list[tuple[Array, Array]]:
+    """Training and test rows of each fold."""
+    return list(KFold(min(folds, count), shuffle=True, random_state=0).split(np.arange(count)))
 
 
 def relative_noise(kernel: Array, values: Array, ridge: float, typical: float = 0) -> Array:
@@ -56,13 +97,12 @@ def relative_noise(kernel: Array, values: Array, ridge: float, typical: float = 
     return noise
 
 
-def fit_gp(points: Array, flux: Array, settings: Kernel) -> tuple[Expansion, Array]:
+def fit_gp(points: Array, flux: Array, settings: Kernel) -> tuple[Process, Array]:
     """The regression of ln normalised flux on labels, and each star's leave-one-out flux."""
     values = ln_flux(flux)
     mean = values.mean(axis=0)
-    process = regress(points, values - mean, settings)
-    expansion = expansion_of(points, process.gamma, process.weights)
-    return replace(expansion, offset=mean), np.exp(mean + process.left_out, dtype=np.float32)
+    process = replace(regress(points, values - mean, settings), offset=mean)
+    return process, np.exp(mean + process.left_out, dtype=np.float32)
 
 
 def regress(points: Array, values: Array, settings: Kernel) -> Process:
@@ -75,27 +115,13 @@ def regress(points: Array, values: Array, settings: Kernel) -> Process:
     kernel = matern52(points / length, points / length)
     noise = ridge * relative_noise(kernel, sample, ridge)
     weights, residuals = condition(kernel, noise, values)
-    return Process(length**-2, noise, weights, values - residuals)
+    typical = float(np.median(np.sqrt(np.mean(residuals**2, axis=1))))
+    return Process(points, length, noise, weights, values - residuals, typical)
 
 
 def sample_of(values: Array) -> Array:
     """Enough of (star, pixel) values to make choices by."""
     return values[:, :: max(1, values.shape[1] // 200)].astype(float)
-
-
-def expansion_of(centres: Array, gamma: float, weights: Array) -> Expansion:
-    """The flux that a process's (star, pixel) weights give, with a component for each pixel."""
-    pixels = weights.shape[1]
-    return Expansion(
-        kernel="matern",
-        logarithmic=True,
-        centres=centres,
-        scale=np.ones(centres.shape[1]),
-        gamma=np.full(pixels, gamma),
-        weights=weights,
-        vectors=np.eye(pixels, dtype=np.float32),
-        offset=np.zeros(pixels, np.float32),
-    )
 
 
 def fit_svr(points: Array, flux: Array, settings: Svr, folds: int) -> tuple[Expansion, Array]:
@@ -108,10 +134,8 @@ def fit_svr(points: Array, flux: Array, settings: Svr, folds: int) -> tuple[Expa
     mean, spread = flux.mean(axis=0), np.maximum(flux.std(axis=0), 1e-6)
     rank = min(_SVR_RANK, *flux.shape)
     scores, sizes, vectors = randomized_svd((flux - mean) / spread, rank, random_state=0)
-    scores, vectors = (
-        scores * len(flux) ** 0.5,
-        vectors * sizes[:, None] / len(flux) ** 0.5 * spread,
-    )
+    scores *= len(flux) ** 0.5
+    vectors = vectors * sizes[:, None] / len(flux) ** 0.5 * spread
     grid, splits = {"C": settings.c, "gamma": settings.gamma}, folds_of(len(flux), folds)
     search = GridSearchCV(
         SVR(epsilon=settings.epsilon), grid, scoring="neg_mean_squared_error", cv=splits
@@ -123,35 +147,34 @@ def fit_svr(points: Array, flux: Array, settings: Svr, folds: int) -> tuple[Expa
         weights[best.support_, k], gamma[k] = best.dual_coef_[0], best.gamma
         intercept[k] = best.intercept_[0]
         held_out[:, k] = cross_val_predict(best, points / scale, values, cv=splits)
-    order = np.argsort(gamma, kind="stable")
     expansion = Expansion(
         kernel="rbf",
         logarithmic=False,
         centres=points,
         scale=scale,
-        gamma=gamma[order],
-        weights=weights[:, order],
-        vectors=vectors[order].astype(np.float32),
+        gamma=gamma,
+        weights=weights,
+        vectors=vectors.astype(np.float32),
         offset=(mean + intercept @ vectors).astype(np.float32),
     )
     return expansion, np.maximum(mean + held_out @ vectors, 0)
 
 
-def filled_flux(stars: TrainingStars) -> Array:
+def filled_flux(points: Array, flux: Array, good: Array) -> Array:
     """Normalised flux, with each masked pixel as the stars that have that pixel predict it.
 
     The conditional mean of a GP minimises yᵀK⁻¹y over the missing entries of y, which conjugate
     gradients do for all pixels at once.
     """
-    pixels = ~stars.good.all(axis=0) & stars.good.any(axis=0)
+    pixels = ~good.all(axis=0) & good.any(axis=0)
     if not pixels.any():
-        return normalised(stars.teaching)
-    missing = ~stars.good[:, pixels]
-    values = ln_flux(stars.teaching)[:, pixels]
+        return normalised(flux)
+    missing = ~good[:, pixels]
+    values = ln_flux(flux)[:, pixels]
     mean = values.mean(axis=0, where=~missing)
     values = np.where(missing, 0, values - mean)
-    kernel = matern52(stars.points / _FILL_STRETCH, stars.points / _FILL_STRETCH)
-    inverse = np.linalg.inv(kernel + _FILL_RIDGE * np.eye(len(stars))).astype(np.float32)
+    kernel = matern52(points / _FILL_STRETCH, points / _FILL_STRETCH)
+    inverse = np.linalg.inv(kernel + _FILL_RIDGE * np.eye(len(flux))).astype(np.float32)
     direction = residual = -(inverse @ values) * missing
     size = (residual**2).sum(axis=0) + 1e-20
     for _ in range(_FILL_ITERATIONS):
@@ -161,31 +184,26 @@ def filled_flux(stars: TrainingStars) -> Array:
         residual = residual - step * image
         previous, size = size, (residual**2).sum(axis=0) + 1e-20
         direction = residual + size / previous * direction
-    flux = stars.teaching.copy()
+    flux = flux.copy()
     flux[:, pixels] = np.where(missing, np.exp(mean + values), flux[:, pixels])
     return normalised(flux)
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """(star, pixel): what a model that never saw a star predicts for it."""
-
-    flux: Array
-    sigma: Array
-    """As a share of the flux."""
-
-
-def train(stars: TrainingStars, regressor: str, settings: Ssf) -> tuple[Expansion, Scatter]:
+def train(
+    stars: TrainingStars, regressor: str, settings: Ssf
+) -> tuple[Process | Expansion, Scatter]:
     """The regression of flux on labels, by "gp" or "svr", and its uncertainty.
 
     The SVR keeps to the paper's training set; the GP also borrows the stars around it.
     """
-    if regressor == "svr":
-        stars = stars[stars.inside]
-        flux, left_out = fit_svr(stars.points, filled_flux(stars), settings.svr, settings.folds)
-    else:
-        flux, left_out = fit_gp(stars.points, filled_flux(stars), settings.gp)
-    return flux, learn_scatter(stars, at_judged_labels(stars, flux, left_out))
+    stars = stars[stars.inside] if regressor == "svr" else stars
+    flux = filled_flux(stars.points, stars.teaching, stars.good)
+    model, left_out = (
+        fit_svr(stars.points, flux, settings.svr, settings.folds)
+        if regressor == "svr"
+        else fit_gp(stars.points, flux, settings.gp)
+    )
+    return model, learn_scatter(stars, at_judged_labels(stars, model, left_out))
 
 
 def learn_scatter(stars: TrainingStars, held_out: Array) -> Scatter:
@@ -205,16 +223,13 @@ def learn_scatter(stars: TrainingStars, held_out: Array) -> Scatter:
     return Scatter(unscaled.scores * np.sqrt(factor), vectors)
 
 
-def at_judged_labels(stars: TrainingStars, expansion: Expansion, left_out: Array) -> Array:
-    """Left-out spectra, moved from the labels that the stars train with to those for judging.
+def at_judged_labels(stars: TrainingStars, model: Process | Expansion, left_out: Array) -> Array:
+    """Move left-out spectra, in place, from the labels for training to those for judging.
 
     Labels fitted to a star's own spectrum would make the uncertainty too small.
     """
     moved = np.flatnonzero((stars.judged_points != stars.points).any(axis=1))
-    left_out = left_out.copy()
-    if len(moved):
-        own, judged = (expansion(points[moved]) for points in (stars.points, stars.judged_points))
-        left_out[moved] *= judged / own.clip(1e-6)
+    left_out[moved] *= model(stars.judged_points[moved]) / model(stars.points[moved]).clip(1e-6)
     return left_out
 
 

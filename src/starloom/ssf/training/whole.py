@@ -7,7 +7,6 @@ survey hardly move what a thousand calibrators have taught, and many do.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -23,21 +22,10 @@ from starloom.spectral.extinction import extinction_curve
 from starloom.spectral.lsf import shortfall, smooth
 from starloom.ssf.grid_table import DwarfScale, GridTable
 from starloom.ssf.models import Origin
-from starloom.ssf.submodel import RED_WINDOW_KMS, Expansion
+from starloom.ssf.submodel import RED_WINDOW_KMS
+from starloom.ssf.training import regression
 from starloom.ssf.training.privacy import Veil
-from starloom.ssf.training.regression import (
-    HeldOut,
-    Process,
-    at_judged_labels,
-    expansion_of,
-    filled_flux,
-    in_folds,
-    learn_scatter,
-    regress,
-    relative_noise,
-    sample_of,
-)
-from starloom.ssf.training.selection import TrainingSet, TrainingStars, ln_flux, normalised
+from starloom.ssf.training.stars import TrainingStars, ln_flux, normalised
 from starloom.ssf.whole import Scatter, WholeModel, empirical_share
 
 _RAMP_KMS = 4000
@@ -75,7 +63,7 @@ class Learnt:
 
     @classmethod
     def of_grid(
-        cls, libraries: list[TrainingSet], basis: Basis, settings: Ssf, origin: Origin
+        cls, libraries: list[TrainingStars], basis: Basis, settings: Ssf, origin: Origin
     ) -> "Learnt":
         """The grid alone. Past a library's ends, the line width stays as it is there, in km/s."""
         lattice, covered = libraries[0].lattice.wavelength, np.flatnonzero(basis.covered)
@@ -104,27 +92,27 @@ class Learnt:
             centres=np.zeros((0, 3)),
             weights=none.scores,
             vectors=none.vectors,
-            dwarfs=DwarfScale.of(wavelength, np.asarray, wanted=False),
+            dwarfs=DwarfScale.of(wavelength, None),
             scatter=none,
             misfit=none,
         )
         return cls(model, pixels, nowhere, np.zeros(0))
 
-    def place_of(self, training: TrainingSet) -> slice:
+    def place_of(self, stars: TrainingStars) -> slice:
         """A library's part of the model's pixels."""
-        start = training.pixels.start - self.pixels.start
-        return slice(start, start + len(training.wavelength))
+        start = stars.pixels.start - self.pixels.start
+        return slice(start, start + len(stars.wavelength))
 
-    def flux(self, training: TrainingSet, prefix: str = "") -> Array:
+    def flux(self, stars: TrainingStars, prefix: str = "") -> Array:
         """(star, library pixel), at a library's resolution and its labels of this prefix."""
-        model, place = self.model, self.place_of(training)
-        labels = training.labels(model.halo_alpha, prefix)
-        flux = model.shares(labels, model.squared_steps(labels))[:, place]
-        return normalised(smooth(flux, shortfall(model.lsf_sigma[place], training.lsf_sigma)))
+        model, place = self.model, self.place_of(stars)
+        labels = stars.labels(model.halo_alpha, prefix)
+        flux = model.shares(labels)[:, place]
+        return normalised(smooth(flux, shortfall(model.lsf_sigma[place], stars.lsf_sigma)))
 
     def remoteness(self, points: Array) -> Array:
         """(star,): from each star so far to the nearest of these points, in units of ``far``."""
-        return self.model.remoteness(squared_distances(self.model.centres, points))
+        return np.sqrt(squared_distances(self.model.centres, points).min(axis=1)) / self.model.far
 
     def posterior(self, points: Array, held: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The process's covariance at points, given the stars so far that are ``held``.
@@ -153,145 +141,115 @@ class Learnt:
         )
         return replace(self, model=replace(self.model, grid=grid))
 
-    def finished(self, measured_m_dwarfs: bool) -> WholeModel:
-        """The model, with its M dwarfs on their physical scale."""
-        model = self.model
 
-        def shares(labels: Array) -> Array:
-            return model.shares(labels, model.squared_steps(labels))
-
-        return replace(model, dwarfs=DwarfScale.of(model.wavelength, shares, measured_m_dwarfs))
-
-
-@dataclass(frozen=True)
 class Lesson:
-    """One library, beside the model that was learnt before it."""
+    """One library, beside the model learnt ``before`` it. Private stars need a ``veil``."""
 
-    before: Learnt
-    training: TrainingSet
-    settings: Ssf
-    expected: Array
-    judged: Array
-    """(star, library pixel): that model, at the labels for training and at those for judging."""
-
-    @classmethod
-    def of(
-        cls, before: Learnt, training: TrainingSet, veil: Veil | None, settings: Ssf
-    ) -> "Lesson":
-        """A private library comes with its ``veil``."""
-        stars, sigma = training.stars, before.model.lsf_sigma[before.place_of(training)]
-        expected, judged = before.flux(training), before.flux(training, "judged_")
-        flux = smooth(stars.flux, shortfall(training.lsf_sigma, sigma))
+    def __init__(
+        self, before: Learnt, stars: TrainingStars, veil: Veil | None, settings: Ssf
+    ) -> None:
+        self.before, self.settings, self.place = before, settings, before.place_of(stars)
+        self.expected, self.judged = before.flux(stars), before.flux(stars, "judged_")
+        """(star, library pixel): that model, at the labels for training and for judging."""
+        flux = smooth(stars.flux, shortfall(stars.lsf_sigma, before.model.lsf_sigma[self.place]))
         if len(before.noise):  # a continuum that came from the grid must not undo a real one
-            rows = training.table["model_continuum"].to_numpy(bool)
-            window = training.lattice.pixels_in(settings.selection.continuum_window_kms)
-            wanted, own = (
-                running_mean(f[rows], stars.good[rows], window) for f in (expected, flux)
-            )
+            rows = stars.table["model_continuum"].to_numpy(bool)
+            window = stars.lattice.pixels_in(settings.selection.continuum_window_kms)
+            wanted = running_mean(self.expected[rows], stars.good[rows], window)
+            own = running_mean(flux[rows], stars.good[rows], window)
             flux[rows] *= np.divide(wanted, own, out=np.ones_like(own), where=own > 0)
         stars = replace(stars, flux=flux)
-        stars = veil.over(stars, expected) if veil else stars
-        return cls(before, replace(training, stars=stars), settings, expected, judged)
+        self.stars = veil.over(stars, self.expected) if veil else stars
 
-    def cross_validate(self) -> HeldOut:
+        enough = np.zeros(len(before.known))
+        enough[self.place] = stars.good.mean(axis=0) >= settings.selection.min_coverage / 2
+        nearby = running_mean(enough, np.ones(len(enough)), 2 * stars.lattice.pixels_in(_RAMP_KMS))
+        self.has_data = (enough * (2 * nearby - 1).clip(0, 1)).astype(np.float32)
+        """(pixel,): 1 where most stars have data, falling to 0 within each end and each gap."""
+
+    def cross_validate(self) -> regression.HeldOut:
         """What a model that never saw a star predicts for it, at its labels for judging."""
-        stars, place = self.training.stars, self.before.place_of(self.training)
 
         def predict(rest: Array, test: Array) -> tuple[Array, Array]:
-            (correction, scatter, _), points = self._fit(rest), stars.judged_points[test]
-            sigma = scatter.at(squared_distances(points, correction.centres))
-            return self.judged[test] * correction(points), sigma[:, place]
+            (process, scatter), points = self._fit(rest), self.stars.judged_points[test]
+            sigma = scatter.at(squared_distances(points, process.centres))
+            return self.judged[test] * process(points), sigma[:, self.place]
 
-        return in_folds(stars, self.settings.folds, predict)
+        return regression.in_folds(self.stars, self.settings.folds, predict)
 
     def learn(self) -> Learnt:
         """The model with all the stars of this library too."""
-        stars, before, model = self.training.stars, self.before, self.before.model
-        correction, scatter, (noise, typical) = self._fit(np.arange(len(stars)))
-        centres, probes = correction.centres, np.r_[stars.points[:1000], model.centres[:1000]]
-        correction = correction.compressed(probes, _TOLERANCE)
-        window, edge = map(self.training.lattice.pixels_in, (RED_WINDOW_KMS, _EDGE_KMS))
+        stars, before, model = self.stars, self.before, self.before.model
+        process, scatter = self._fit(np.arange(len(stars)))
+        correction = process.compressed(
+            np.r_[stars.points[:1000], model.centres[:1000]], _TOLERANCE
+        )
+        window, edge = map(self.stars.lattice.pixels_in, (RED_WINDOW_KMS, _EDGE_KMS))
         ends = correction.vectors[:, :window].mean(1), correction.vectors[:, -edge:].mean(1)
         vectors = self._continued(correction.vectors, *ends, 1 - before.known)
         if len(model.centres):
-            nearest = squared_distances(centres, model.centres).argmin(axis=1)
+            nearest = squared_distances(process.centres, model.centres).argmin(axis=1)
             misfit = replace(model.misfit, scores=model.misfit.scores[nearest])
         else:
-            misfit = self._everywhere(learn_scatter(stars, self.judged))
+            misfit = self._scatter(stars, self.judged)
         # A wavelength that only this library has is real for only the stars near its own.
-        reach = float(
-            np.r_[empirical_share(before.remoteness(stars.points)), np.ones(len(stars))].mean()
-        )
+        near = np.r_[empirical_share(before.remoteness(stars.points)), np.ones(len(stars))]
         model = replace(
             model,
-            length=float(correction.gamma[0] ** -0.5),
-            empirical=np.maximum(model.empirical, reach * self._has_data),
-            centres=centres,
+            length=process.length,
+            empirical=np.maximum(model.empirical, float(near.mean()) * self.has_data),
+            centres=process.centres,
             weights=np.c_[np.pad(model.weights, ((0, len(stars)), (0, 0))), correction.weights],
             vectors=np.vstack([model.vectors, vectors]),
             scatter=scatter,
             misfit=misfit,
-            label_offsets=np.r_[model.label_offsets, self.training.label_offsets],
+            label_offsets=np.r_[model.label_offsets, self.stars.label_offsets],
         )
-        known = np.maximum(before.known, self._has_data)
-        return Learnt(model, before.pixels, known, np.r_[before.noise, noise], typical)
+        known = np.maximum(before.known, self.has_data)
+        return Learnt(
+            model, before.pixels, known, np.r_[before.noise, process.noise], process.typical
+        )
 
-    def _fit(self, rows: Array) -> tuple[Expansion, Scatter, tuple[Array, float]]:
-        """From these stars: the factor on ``expected``, the whole model's scatter, and the stars'
-        noise with the ``typical`` rms, as in ``Learnt``."""
-        stars, before = self.training.stars[rows], self.before
-        known = before.known[before.place_of(self.training)]
+    def _fit(self, rows: Array) -> tuple[regression.Process, Scatter]:
+        """From these stars: the factor on ``expected``, and the whole model's scatter."""
+        stars, known = self.stars[rows], self.before.known[self.place]
         flux = normalised(stars.teaching / self.expected[rows])
-        ratio = ln_flux(filled_flux(replace(stars, flux=flux, shown=None)))
+        ratio = ln_flux(regression.filled_flux(stars.points, flux, stars.good))
         # The scale is the model's on the reddest pixels, where the grid is trusted most.
-        red = np.flatnonzero(known == known.max())[
-            -self.training.lattice.pixels_in(RED_WINDOW_KMS) :
-        ]
+        red = np.flatnonzero(known == known.max())[-stars.lattice.pixels_in(RED_WINDOW_KMS) :]
         ratio -= ratio[:, red].mean(axis=1, keepdims=True)
-        if len(before.noise):
-            process, typical = self._after_others(stars, ratio, known), before.typical
+        if len(self.before.noise):
+            process = self._after_others(stars.points, ratio, known)
         else:
-            process = regress(stars.points, ratio, self.settings.whole)
-            typical = float(np.median(np.sqrt(np.mean((ratio - process.left_out) ** 2, axis=1))))
-        centres, others = np.r_[before.model.centres, stars.points], before.model.scatter
-        correction = expansion_of(centres, process.gamma, process.weights)
-        held_out = self.judged[rows] * at_judged_labels(stars, correction, np.exp(process.left_out))
-        own = self._everywhere(learn_scatter(stars, held_out))
-        scatter = Scatter(block_diag(others.scores, own.scores), np.r_[others.vectors, own.vectors])
-        return correction, scatter, (process.noise, typical)
+            process = regression.regress(stars.points, ratio, self.settings.whole)
+        left_out = regression.at_judged_labels(stars, process, np.exp(process.left_out))
+        own, others = self._scatter(stars, self.judged[rows] * left_out), self.before.model.scatter
+        scores, vectors = block_diag(others.scores, own.scores), np.r_[others.vectors, own.vectors]
+        return process, Scatter(scores, vectors)
 
-    def _after_others(self, stars: TrainingStars, ratio: Array, known: Array) -> Process:
+    def _after_others(self, points: Array, ratio: Array, known: Array) -> regression.Process:
         """The process through what earlier libraries left, with weights for their stars too.
 
         Their stars hold it at 0 where they have data. Elsewhere, those that are far from all of
         this library's do so, for its M dwarfs must not change the giants.
         """
-        before, points, new = self.before, stars.points, known < 1
+        before, new = self.before, known < 1
         length, ridge = before.model.length, float(np.median(before.noise))
         kernel, spread = before.posterior(points, np.ones(len(before.noise), bool))
-        sample = sample_of(ratio[:, known == known.max()])
-        noise = ridge * relative_noise(kernel, sample, ridge, before.typical)
+        sample = regression.sample_of(ratio[:, known == known.max()])
+        noise = ridge * regression.relative_noise(kernel, sample, ridge, before.typical)
         own, residuals = condition(kernel, noise, ratio * known)
         weights = spread(own)
         if new.any():
             ridges = np.unique(np.outer(_LATER_RIDGES, self.settings.whole.ridge))
             choices = Kernel(stretch=(length,), ridge=tuple(ridges))
-            alone = regress(points, ratio[:, new], choices)
+            alone = regression.regress(points, ratio[:, new], choices)
             kernel, spread = before.posterior(points, before.remoteness(points) > 1)
             own, left = condition(kernel, alone.noise, ratio[:, new] * (1 - known[new]))
             weights[:, new] += spread(own)
             residuals[:, new] += left
-        return Process(length**-2, noise, weights, ratio - residuals)
-
-    @cached_property
-    def _has_data(self) -> Array:
-        """(pixel,): 1 where most stars have data, falling to 0 within each end and each gap."""
-        enough = self.training.stars.good.mean(axis=0) >= self.settings.selection.min_coverage / 2
-        has_data = np.zeros(len(self.before.known))
-        has_data[self.before.place_of(self.training)] = enough
-        window = 2 * self.training.lattice.pixels_in(_RAMP_KMS)
-        nearby = running_mean(has_data, np.ones(len(has_data)), window)
-        return (has_data * (2 * nearby - 1).clip(0, 1)).astype(np.float32)
+        centres, left_out = np.r_[before.model.centres, points], ratio - residuals
+        return regression.Process(centres, length, noise, weights, left_out, before.typical)
 
     def _continued(
         self, vectors: Array, blue: Array, red: Array, share: Array | float = 1
@@ -301,10 +259,10 @@ class Lesson:
         Across a gap in the library, the level is a straight line between its sides. Each pixel
         takes its ``share`` of the level.
         """
-        window, has_data = self.training.lattice.pixels_in(RED_WINDOW_KMS), self._has_data
+        window, has_data = self.stars.lattice.pixels_in(RED_WINDOW_KMS), self.has_data
         index, known = np.arange(len(has_data)), np.flatnonzero(has_data == 1)
         found = np.zeros((len(vectors), len(index)))
-        found[:, self.before.place_of(self.training)] = vectors
+        found[:, self.place] = vectors
         if not len(known):
             known = np.flatnonzero(has_data)
         levels = running_mean(found, has_data, window)[:, known]
@@ -312,8 +270,9 @@ class Lesson:
             row[:] = has_data * row + (1 - has_data) * share * np.interp(index, known, *level)
         return found.astype(np.float32)
 
-    def _everywhere(self, scatter: Scatter) -> Scatter:
+    def _scatter(self, stars: TrainingStars, predicted: Array) -> Scatter:
         """Past the library's ends, stars are taken to scatter as they do on average within them."""
+        scatter = regression.learn_scatter(stars, predicted)
         mean = scatter.vectors.mean(axis=1)
         return replace(scatter, vectors=self._continued(scatter.vectors, mean, mean))
 
