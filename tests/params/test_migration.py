@@ -24,11 +24,11 @@ def test_old_defaults_become_todays_but_for_what_the_project_used():
 def test_the_rules_hold_whatever_todays_settings_are():
     today = {"grid": {"widths": 9, "broadest_kms": 300}, "basis": {"r_v": 3.0}}
     changes = {"grid.broadest": 4, "basis.r_v": 2.5, "basis.max_rank": 64}
-    found = migrate(nest(OLD | changes), today, lambda _: False)
-    assert found.settings["grid"] == {"broadest_kms": 276.12}
-    assert found.settings["basis"] == {"r_v": 2.5}
-    assert "basis.max_rank is gone, so your value, 64, is not used." in found.notes
-    assert "grid.widths takes its new default, 9." in found.notes
+    settings, notes = migrate(nest(OLD | changes), today, lambda _: False)
+    assert settings["grid"] == {"broadest_kms": 276.12}
+    assert settings["basis"] == {"r_v": 2.5}
+    assert "basis.max_rank is gone, so your value, 64, is not used." in notes
+    assert "grid.widths takes its new default, 9." in notes
 
 
 @pytest.mark.parametrize(
@@ -72,4 +72,4 @@ def test_the_second_releases_file_is_migrated_by_the_same_rules():
     today = nest(old | {"grid.widths": 9, "grid.new": 1})
     assert is_outdated(nest(old), today) and not is_outdated(today, today)
     assert not is_outdated({"lattice": {}, "grid": {"widths": 17}}, today)
-    assert migrate(nest(old), today, bool).notes == ["grid.widths takes its new default, 9."]
+    assert migrate(nest(old), today, bool)[1] == ["grid.widths takes its new default, 9."]

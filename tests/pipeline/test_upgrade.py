@@ -29,12 +29,13 @@ def lock(root, **stage):
     (root / "dvc.lock").write_text(yaml.safe_dump({"stages": {"ingest": stage}}))
 
 
-def test_the_users_values_stages_and_lines_are_kept(root):
+def test_the_users_values_stages_and_lines_are_kept(root, capsys):
     set_params(root, {"fit.max_velocity": 450, "grid.broadest": 4})
     before = (root / "params.yaml").read_text()
     with pytest.raises(StarloomError, match=r"params\.yaml .* `starloom upgrade`"):
         check_current(root)
-    assert "params.yaml" in upgrade_project(root).changed
+    upgrade_project(root)
+    assert "params.yaml" in capsys.readouterr().out.splitlines()[-1]
     check_current(root)
 
     params = read_params(root / "params.yaml")
@@ -44,7 +45,8 @@ def test_the_users_values_stages_and_lines_are_kept(root):
     assert pipeline == yaml.safe_load(render_pipeline())
     assert (root / ".gitignore").read_text().startswith("/mine\n/.starloom\n")
     assert (root / BACKUP / "params.yaml").read_text() == before
-    assert upgrade_project(root).changed == []
+    upgrade_project(root)
+    assert capsys.readouterr().out == "The project is up to date.\n"
 
 
 def test_a_pipeline_that_lacks_a_stages_code_is_refused(root):

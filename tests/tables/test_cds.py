@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+import xarray as xr
 from astropy.io import ascii
 from hypothesis import given
 from hypothesis import strategies as st
 
-from starloom.tables.cds import CdsTable, readme, to_ascii, write_data
-from starloom.tables.export import Description
+from starloom.tables.cds import to_ascii, write_cds
 
 ATTRS = {
     "star_id": {"long_name": "Name"},
@@ -19,11 +19,9 @@ def read_back(folder, ids, numbers):
     numbers = np.array(numbers)
     columns = {"star_id": np.array(ids, object), "feh": numbers, "ra": numbers % 360}
     columns["valid"] = numbers > 0
-    fields = write_data(folder / "a.dat", columns, Description(columns=ATTRS))
-    table = CdsTable("a.dat", "Stars", len(ids), fields, {1: "poor"})
-    text = readme("Étoiles", ["Sánchez, A.", "王" * 20], "Some stars.", [table])
-    assert max(map(len, text.splitlines())) <= 80
-    (folder / "ReadMe").write_text(text, encoding="ascii")
+    table = xr.Dataset({n: ("star", v, ATTRS[n]) for n, v in columns.items()}, attrs={"title": "A"})
+    write_cds(folder, {"a.dat": table}, "Étoiles", ["Sánchez, A.", "王" * 20], "Some stars.")
+    assert max(map(len, (folder / "ReadMe").read_text("ascii").splitlines())) <= 80
     return ascii.read(str(folder / "a.dat"), readme=str(folder / "ReadMe"), format="cds")
 
 

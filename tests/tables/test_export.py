@@ -81,6 +81,12 @@ def test_a_votable_keeps_the_value_of_any_unit(tmp_path, unit):
     assert Table.read(tmp_path / "a.vot")["x"].quantity.to_value(unit) == pytest.approx([2])
 
 
+@pytest.mark.parametrize("suffix", [".ecsv", ".fits", ".parquet", ".vot"])
+def test_a_table_without_rows_keeps_its_columns(tmp_path, suffix):
+    write_table(catalogue().head(0), tmp_path / f"a{suffix}")
+    assert list(read_product_table(tmp_path / f"a{suffix}")) == list(catalogue())
+
+
 def test_a_csv_that_pandas_saved_again_keeps_its_types(tmp_path):
     (tmp_path / "a.csv").write_text("star_id,reason,teff\n01,,\n02,,5000\n")
     table = read_product_table(tmp_path / "a.csv")

@@ -6,7 +6,7 @@ from support.mock_project import set_params, table
 
 from starloom import StarloomError
 from starloom.cli.project import diff
-from starloom.versions.diff import Turnover, compare_tables
+from starloom.versions.diff import compare_tables
 
 TEFFS = st.dictionaries(st.text("abc", min_size=1), st.floats(3000, 30000), min_size=1, max_size=8)
 
@@ -35,33 +35,37 @@ def test_a_setting_that_built_nothing_is_no_change(released, capsys):
     assert all(line.endswith(": no change") for line in capsys.readouterr().out.splitlines())
 
 
+def teff_row(changes):
+    """Changed, valid, median, scatter, largest and where."""
+    return changes["Labels"][2].split()[2:]
+
+
 @given(TEFFS, st.floats(1, 100), st.randoms())
 def test_a_shift_comes_back_whatever_the_row_order(teff, shift, random):
     moved = {star: teff[star] + shift for star in random.sample(list(teff), len(teff))}
     changes = compare_tables(table(teff), table(moved))
-    assert changes.stars == Turnover([], [], len(teff))
-    assert changes.shifts["teff"].median == pytest.approx(shift)
-    assert changes.shifts["teff"].scatter == pytest.approx(0, abs=1e-9)
-    assert changes.shifts["logg"].changed == 0
-    assert not changes.flags and not changes.other_columns
+    assert changes[f"Stars ({len(teff)} in both)"] == []
+    assert list(map(float, teff_row(changes)[2:4])) == pytest.approx([shift, 0], 1e-3, 1e-9)
+    assert changes["Labels"][3].split()[:3] == ["logg", "[dex]", "0"]
+    assert not changes["Flags"] and not changes["Other columns"]
 
 
 def test_a_label_that_goes_missing_has_changed():
-    shift = compare_tables(table({"a": 5000}), table({"a": np.nan})).shifts["teff"]
-    assert (shift.changed, shift.valid) == (1, 0)
+    changes = compare_tables(table({"a": 5000}), table({"a": np.nan}))
+    assert teff_row(changes) == ["1", "0", "-", "-", "-"]
 
 
 def test_catalogues_with_nothing_in_common():
     changes = compare_tables(table({"a": 5000}), table({"b": 5000}))
-    assert changes.spectra == Turnover(["b-1"], ["a-1"], 0)
-    assert np.isnan(changes.shifts["teff"].median)
+    assert changes["Spectra (0 in both)"] == ["1 came: b-1", "1 went: a-1"]
+    assert changes["Labels"] == []
 
 
 def test_stars_that_were_named_anew_are_known_by_their_spectra():
     old = table({"a.fits": 5000, "b.fits": 6000, "c.fits": 6010, "d.fits": 7000})
     new = old.isel(spectrum=[2, 1, 0]).assign(star_id=("spectrum", ["HD2", "HD2", "HD1"]))
-    renamed = ["a.fits -> HD1", "b.fits -> HD2", "c.fits -> HD2"]
-    assert compare_tables(old, new).stars == Turnover([], ["d.fits"], 2, renamed)
+    renamed = "3 renamed: a.fits -> HD1, b.fits -> HD2 and 1 more"
+    assert compare_tables(old, new, 2)["Stars (2 in both)"] == ["1 went: d.fits", renamed]
 
 
 def test_spectra_that_were_named_anew_are_known_by_their_files():
@@ -72,15 +76,16 @@ def test_spectra_that_were_named_anew_are_known_by_their_files():
     old = of_files({"a": 5000, "b0": 6000, "b1": 6100, "c0": 7000, "c1": 8000}, list("abbcc"))
     new = of_files({"c2": 9000, "c0": 7000, "HD2": 6050, "HD1": 5020}, list("ccba"))
     changes = compare_tables(old, new)
-    assert changes.stars == Turnover(["c2"], ["c1"], 3, ["a -> HD1", "b0 -> HD2", "b1 -> HD2"])
-    assert (changes.spectra.stayed, changes.spectra.renamed) == (2, ["a-1 -> HD1-1"])
-    assert (changes.shifts["teff"].largest, changes.shifts["teff"].largest_at) == (20, "HD1-1")
+    renamed = "3 renamed: a -> HD1, b0 -> HD2, b1 -> HD2"
+    assert changes["Stars (3 in both)"] == ["1 came: c2", "1 went: c1", renamed]
+    assert changes["Spectra (2 in both)"][-1] == "1 renamed: a-1 -> HD1-1"
+    assert teff_row(changes)[-2:] == ["+20", "HD1-1"]
 
 
 def test_flags_are_matched_by_name_not_by_bit():
     old = table({"a": 5000}, flagged=["a"])
     new = old.assign(flags=("spectrum", [1], {"flag_masks": [1], "flag_meanings": "poor_fit"}))
-    assert compare_tables(old, new).flags == {}
+    assert compare_tables(old, new)["Flags"] == []
 
 
 @pytest.mark.parametrize("name", ["dvc.lock", "params.yaml"])

@@ -92,11 +92,12 @@ def test_uncommitted_work_is_refused(released):
     refused(released.root, "v3", r"uncommitted changes in params\.yaml")
 
 
-def test_without_a_remote_the_command_that_adds_one_is_given(released):
+def test_without_a_remote_the_command_that_adds_one_is_given(released, capsys):
     (released.root / ".dvc/config").write_text("")
     refused(released.root, "v3", "dvc remote add --default storage")
     set_remote(released.root, released.remote, "local")
-    assert not release(released.root, "v3").remote_is_committed
+    release(released.root, "v3")
+    assert "The remote is not in .dvc/config" in capsys.readouterr().out
 
 
 def test_a_relative_remote_is_refused(released):
@@ -151,20 +152,17 @@ def test_artifacts_rank_as_their_releases_do(names):
     assert ranks == sorted(set(ranks))
 
 
-def test_the_card_names_the_software_that_built_each_product(released):
+def test_the_card_names_the_software_that_built_the_catalogue(released):
     pins = software().split()
     assert {f"{name}=={version(name)}" for name in ("numpy", "llvmlite", "distributed")} < set(pins)
     assert pins[0] == f"python=={platform.python_version()}" and "pytest" not in software()
 
     then = "python==3.11.1 starloom==0.2.5 numba==0.60 numpy==2.0"
     add_attributes(released.root / CATALOGUE_PATH, {"built_with": then})
-    stars = released.root / "data/products/stars.zarr"
-    add_attributes(stars, {"built_with": then.replace("2.0", "1.9")})
     record(released.root)
     release(released.root, "v3")
     card = run(released.root, "git", "tag", "--list", "--format=%(contents)", "v3")
     assert "python 3.11.1 and starloom 0.2.5" in card and "\nnumba==0.60\nnumpy==2.0\n" in card
-    assert "stars.zarr was built with numpy 1.9 instead" in card
 
 
 def test_a_whole_correction_of_private_calibrators_is_not_pushed(released):

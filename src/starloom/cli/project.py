@@ -70,13 +70,7 @@ def upgrade(
     """Bring a project's dvc.yaml and params.yaml up to date, and keep your settings."""
     from starloom.pipeline.dvc_file import upgrade_project
 
-    done = upgrade_project(folder)
-    for note in done.notes:
-        print(note)
-    if done.changed:
-        print(f"Updated {', '.join(done.changed)}. Run `dvc repro`, and then commit.")
-    else:
-        print("The project is up to date.")
+    upgrade_project(folder)
 
 
 def release(name: Annotated[str, Argument(help="The new git tag, such as v1.")]) -> None:
@@ -85,13 +79,7 @@ def release(name: Annotated[str, Argument(help="The new git tag, such as v1.")])
     from starloom.versions.release import release as publish
 
     check_current(Path())
-    done = publish(Path(), name)
-    print(f"Pushed the products to {done.remote}, and tagged {done.commit[:8]} as {name}.")
-    print(f"`git show --no-patch {shlex.quote(name)}` shows its data card.")
-    print(f"`dvc artifacts get URL catalogue --rev {done.artifact_version}` fetches its catalogue.")
-    if not done.remote_is_committed:
-        print("The remote is not in .dvc/config, so readers must configure it themselves.")
-    print("\n  ".join(["Left to do:", *done.next_commands]))
+    publish(Path(), name)
 
 
 def refill(

@@ -14,7 +14,7 @@ from starloom.params.catalogue import Ages, CatalogueSettings, Validation
 from starloom.params.correction import CorrectionSettings
 from starloom.params.fit import Fit
 from starloom.params.grid import BasisSettings, Cube, LatticeSettings, Models
-from starloom.params.migration import Migration, is_outdated, migrate
+from starloom.params.migration import is_outdated, migrate
 from starloom.params.section import Section, faults
 from starloom.params.spectra import PUBLIC, Calibrators, Choice, Publication, Survey
 from starloom.params.ssf import Ssf
@@ -85,7 +85,11 @@ def read_params(path: Path) -> Params:
     if not path.exists():
         folder = path.parent.resolve()
         raise StarloomError(f"{folder} is not a starloom project: it has no {path.name}.")
-    return parse_params(read_yaml(path), str(path), lambda name: _has_files(path.parent / name))[0]
+
+    def has_files(folder: str) -> bool:
+        return any((path.parent / folder).glob("[!.]*"))
+
+    return parse_params(read_yaml(path), str(path), has_files)[0]
 
 
 def read_yaml(path: Path) -> Any:
@@ -109,19 +113,15 @@ def parse_params(
     ``origin`` names the file in messages. ``migration.migrate`` explains ``was_used``.
     """
     outdated = needs_upgrade(settings)
-    current = migrate(settings, _defaults(), was_used) if outdated else Migration(settings)
+    current, notes = migrate(settings, _defaults(), was_used) if outdated else (settings, [])
     try:
-        return Params.model_validate(current.settings), current.notes
+        return Params.model_validate(current), notes
     except ValidationError as error:
         raise StarloomError(f"{origin}: " + "; ".join(faults(error))) from None
 
 
 def _defaults() -> dict[str, Any]:
     return Params().model_dump(mode="json")
-
-
-def _has_files(folder: Path) -> bool:
-    return any(folder.glob("[!.]*"))
 
 
 def render_params(params: Params) -> str:

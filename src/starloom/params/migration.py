@@ -6,7 +6,6 @@ default takes today's default, a width in pixels becomes one in km/s, and the re
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
@@ -17,14 +16,6 @@ from starloom.params.section import flatten, nest
 
 _PIXEL_KMS = 69.03
 """The width of a pixel of 0.1.0's one lattice."""
-
-
-@dataclass
-class Migration:
-    settings: dict[str, Any] = field(default_factory=dict)
-    """Nested, as in params.yaml; whatever is left out takes today's default."""
-    notes: list[str] = field(default_factory=list)
-    """A sentence for each thing that the user should know."""
 
 
 def is_outdated(settings: Any, defaults: Mapping[str, Any]) -> bool:
@@ -40,8 +31,8 @@ def is_outdated(settings: Any, defaults: Mapping[str, Any]) -> bool:
 
 def migrate(
     settings: Mapping[str, Any], defaults: Mapping[str, Any], was_used: Callable[[str], bool]
-) -> Migration:
-    """Turn an earlier starloom's settings into today's.
+) -> tuple[dict[str, Any], list[str]]:
+    """Turn an earlier starloom's settings into today's, with a sentence on each change.
 
     Parameters
     ----------
@@ -66,7 +57,7 @@ def migrate(
             notes.append(f"{name} is gone, so your value, {_shown(value)}, is not used.")
     choices = {} if "lattice" in settings else _choices(before | given, was_used)
     notes += [f"{name} is {_shown(value)}, as before." for name, value in choices.items()]
-    return Migration(nest(choices | kept), notes)
+    return nest(choices | kept), notes
 
 
 def _choices(old: Mapping[str, Any], was_used: Callable[[str], bool]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The text of dvc.yaml, and bringing a project's files up to date with this starloom."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from starloom.versions.init import IGNORED, LINK, restore
 from starloom.versions.repository import files_lost, last_built
 
 COMMAND = "starloom stage"
+BACKUP = "data/cache/before-upgrade"
 _HEADER = """\
 # `starloom upgrade` generates this file, and keeps any stages, artifacts and plots that you add.
 # Each stage depends on the code that it imports, under ${code}.
@@ -41,11 +41,11 @@ def render_pipeline(existing: Mapping[str, Any] | None = None) -> str:
     plots = [p for p in theirs.get("plots", []) if isinstance(p, str) or PLOTS.keys().isdisjoint(p)]
     pipeline = {
         "stages": stages,
-        "artifacts": ARTIFACTS | _without(theirs.get("artifacts", {}), ARTIFACTS),
+        "artifacts": theirs.get("artifacts", {}) | ARTIFACTS,
         "plots": [{name: plot} for name, plot in PLOTS.items()] + plots,
     }
-    pipeline |= _without(theirs, pipeline)
-    return _HEADER + yaml.safe_dump(pipeline, sort_keys=False, width=100, allow_unicode=True)
+    text = yaml.safe_dump(theirs | pipeline, sort_keys=False, width=100, allow_unicode=True)
+    return _HEADER + text
 
 
 def check_current(root: Path, names: Iterable[str] = STAGES) -> None:
@@ -82,10 +82,6 @@ def code_paths(stage: Stage) -> list[Path]:
     return sorted({next((p for p in reversed(f.parents) if p in whole), f) for f in files})
 
 
-def _without(entries: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: entry for name, entry in entries.items() if name not in ours}
-
-
 def _definition(name: str, stage: Stage) -> dict[str, Any]:
     def uncached(paths: tuple[str, ...]) -> list[dict[str, Any]]:
         return [{path: {"cache": False}} for path in paths]
@@ -104,18 +100,7 @@ def _definition(name: str, stage: Stage) -> dict[str, Any]:
     return {"foreach": each, "do": body} if each else body
 
 
-BACKUP = "data/cache/before-upgrade"
-
-
-@dataclass
-class Upgrade:
-    """The files that were rewritten, and a sentence for each thing that the user should know."""
-
-    changed: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def upgrade_project(root: Path) -> Upgrade:
+def upgrade_project(root: Path) -> None:
     """Rewrite params.yaml and dvc.yaml. The user's values, stages and plots are kept."""
     if not (root / ".dvc").is_dir() or not (root / "params.yaml").is_file():
         raise StarloomError(
@@ -133,7 +118,7 @@ def upgrade_project(root: Path) -> Upgrade:
     if params.code == LINK:
         texts |= {name: _with_lines(root / name, lines) for name, lines in IGNORED.items()}
 
-    done = Upgrade(restore(root, params.code), notes)
+    changed = restore(root, params.code)
     _keep_downloads(Project(root), params.survey.urls)
     for name, text in texts.items():
         path = root / name
@@ -144,10 +129,11 @@ def upgrade_project(root: Path) -> Upgrade:
             (root / BACKUP / name).write_bytes(path.read_bytes())
         with replacing(path, True, [path.suffix]) as draft:
             draft.write_text(text, encoding="utf-8")
-        done.changed.append(name)
-    if (root / BACKUP).is_dir() and texts.keys() & done.changed:
-        done.notes.append(f"The former files, with any comments of yours, are in {BACKUP}.")
-    return done
+        changed.append(name)
+    if (root / BACKUP).is_dir() and texts.keys() & changed:
+        notes.append(f"The former files, with any comments of yours, are in {BACKUP}.")
+    updated = f"Updated {', '.join(changed)}. Run `dvc repro`, and then commit."
+    print(*notes, updated if changed else "The project is up to date.", sep="\n")
 
 
 def _with_lines(path: Path, wanted: Iterable[str]) -> str:

@@ -1,5 +1,8 @@
 """The columns and flags of the catalogue, and of the table of stars."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from starloom.schema import ELEMENTS, IDENTITY, QUANTITIES, Array, Variable, switch, text
@@ -183,6 +186,17 @@ STARS = (
     | PHYSICAL
     | GIVEN
 )
+
+
+def flag_masks(attrs: Mapping[Any, Any]) -> dict[str, int]:
+    """The mask of each flag that a column's attributes name, whichever version wrote them."""
+    names, masks = attrs.get("flag_meanings", "").split(), attrs.get("flag_masks", [])
+    return dict(zip(names, masks, strict=True))
+
+
+def flag_meaning(name: str) -> str:
+    """Another version's catalogue may have a flag that this one lacks."""
+    return (FLAGS | STAR_FLAGS).get(name, Flag("")).meaning
 
 
 def has_flag(flags: Array, name: str) -> Array:

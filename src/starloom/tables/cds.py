@@ -5,61 +5,50 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import xarray as xr
 from astropy import units
 
 from starloom.schema import Array
-from starloom.tables.export import Description, is_text, percent_encoded
+from starloom.schema.catalogue import flag_masks, flag_meaning
+from starloom.tables.export import is_text, percent_encoded
 
 _WIDTH = 80
 _RULE = "-" * _WIDTH
-_DIGITS = 7
-"""A number that has not been rounded keeps at least this many significant digits."""
 _DECIMALS = {"ra": 7, "dec": 7, "mjd": 6}
-_WIDEST_DECIMAL = 16
-"""A column that would be wider is written with exponents."""
 _SIGNS = {"−": "-", "–": "-", "—": "--", "‘": "'", "’": "'", "“": '"', "”": '"', "′": "'", "″": '"'}
 _SIGNS |= {"±": "+/-", "×": "x", "≤": "<=", "≥": ">=", "≈": "~", "°": "deg", "☉": "sun", "ß": "ss"}
 
 
-@dataclass(frozen=True)
-class Field:
-    """One column, as text of one width."""
+def write_cds(
+    folder: Path, tables: Mapping[str, xr.Dataset], title: str, authors: Sequence[str], about: str
+) -> None:
+    """Write each table to the file of its name, and the ReadMe that describes them byte by byte.
 
-    label: str
-    format: str
-    unit: str
-    meaning: str
-    width: int
-
-
-@dataclass(frozen=True)
-class CdsTable:
-    """One data file, as the ReadMe describes it."""
-
-    file_name: str
-    title: str
-    records: int
-    fields: list[Field]
-    flags: Mapping[int, str]
-    """The meaning of each bit of the column of that name."""
-
-
-def write_data(
-    path: Path, columns: Mapping[str, Array], about: Description, decimals: Mapping[str, int] = {}
-) -> list[Field]:
-    """Write a data file, and give its layout. A number that is not finite is left blank.
-
-    ``decimals`` gives the number of them in each column that has been rounded.
+    A table's attribute ``title`` says what it holds, and a column's ``decimals`` how many it was
+    rounded to. Any other number keeps seven digits, and one that is not finite is left blank.
     """
-    found = [_field(n, values, about.columns[n], decimals.get(n)) for n, values in columns.items()]
-    with path.open("wb") as file:
-        rows = zip(*(cells for _, cells in found), strict=True)
-        file.writelines(b" ".join(row) + b"\n" for row in rows)
-    return [field for field, _ in found]
+    lines = [*_wrapped(title), "=" * _WIDTH, *_wrapped(title)]
+    lines += [*_wrapped("; ".join(authors), "    "), "=" * _WIDTH]
+    lines += ["ADC_Keywords: Spectroscopy; Effective temperatures; Abundances, [Fe/H]", ""]
+    about += " In text, %XX is a byte of UTF-8, as in a URL."
+    lines += ["Description:", *_wrapped(about, "    "), ""]
+    lines += ["File Summary:", _RULE, " FileName        Lrecl  Records   Explanations", _RULE]
+    lines.append(f"{'ReadMe':<16}{_WIDTH:>6}{'.':>9}   This file")
+    layouts = []
+    for name, table in tables.items():
+        formats, cells = zip(*map(_formatted, table.values()), strict=True)
+        with (folder / name).open("wb") as file:
+            file.writelines(b" ".join(row) + b"\n" for row in zip(*cells, strict=True))
+        widths = [column.itemsize for column in cells]
+        length = sum(widths) + len(widths) - 1
+        lines.append(f"{name:<16}{length:>6}{len(cells[0]):>9}   {table.attrs['title']}")
+        layouts += ["", f"Byte-by-byte Description of file: {name}", _RULE]
+        layouts += _byte_by_byte(table, formats, widths)
+    text = "\n".join([*lines, _RULE, *layouts, "", "=" * _WIDTH, "(End)", ""])
+    (folder / "ReadMe").write_text(text, encoding="ascii")
 
 
 def to_ascii(text: str) -> str:
@@ -80,84 +69,52 @@ def _spelt(character: str) -> str:
     return _SIGNS.get(character) or percent_encoded(character)
 
 
-def readme(title: str, authors: Sequence[str], description: str, tables: Sequence[CdsTable]) -> str:
-    """The ReadMe that describes ``tables`` byte by byte."""
-    lines = [*_wrapped(title), "=" * _WIDTH, *_wrapped(title)]
-    lines += [*_wrapped("; ".join(authors), "    "), "=" * _WIDTH]
-    lines += ["ADC_Keywords: Spectroscopy; Effective temperatures; Abundances, [Fe/H]", ""]
-    lines += ["Description:", *_wrapped(description, "    "), ""]
-    lines += ["File Summary:", _RULE, " FileName        Lrecl  Records   Explanations", _RULE]
-    lines.append(f"{'ReadMe':<16}{_WIDTH:>6}{'.':>9}   This file")
-    for table in tables:
-        length = sum(field.width + 1 for field in table.fields) - 1
-        lines.append(f"{table.file_name:<16}{length:>6}{table.records:>9}   {table.title}")
-    lines.append(_RULE)
-    for table in tables:
-        lines += ["", *_byte_by_byte(table)]
-    return "\n".join([*lines, "", "=" * _WIDTH, "(End)", ""])
-
-
-def _byte_by_byte(table: CdsTable) -> Iterator[str]:
-    widest = max(len(field.label) for field in table.fields)
-    yield from (f"Byte-by-byte Description of file: {table.file_name}", _RULE)
+def _byte_by_byte(table: xr.Dataset, formats: Sequence[str], widths: list[int]) -> Iterator[str]:
+    widest, start = max(len(str(name)) for name in table), 1
     yield from (f"    Bytes Format Units   {'Label':<{widest}} Explanations", _RULE)
-    start = 1
-    for field in table.fields:
-        end = start + field.width - 1
+    for (name, column), fortran, width in zip(table.items(), formats, widths, strict=True):
+        end = start + width - 1
         span = f"{start:>4}-{end:>4}" if end > start else f"{end:>9}"
-        lead = f"{span} {field.format:<6} {field.unit:<7} {field.label:<{widest}} "
-        note = " (1)" if field.label == "flags" else ""
-        yield from _wrapped(field.meaning + note, lead, " " * (len(lead) + 2)) or [lead]
+        lead = f"{span} {fortran:<6} {_unit(column):<7} {name:<{widest}} "
+        allowed = {"b": "[0/1]", "i": "", "u": ""}.get(column.dtype.kind, "?")  # ? is a blank
+        meaning = f"{allowed} {column.attrs.get('long_name', name)}" + " (1)" * (name == "flags")
+        yield from _wrapped(meaning, lead, " " * (len(lead) + 2)) or [lead]
         start = end + 2
     yield _RULE
-    if table.flags:
+    if "flags" in table:
         yield "Note (1): The flags are summed. Their values are:"
-        for mask, meaning in table.flags.items():
-            yield from _wrapped(meaning, f"{mask:>14} = ", " " * 17)
+        for flag, mask in flag_masks(table["flags"].attrs).items():
+            yield from _wrapped(f"{flag}: {flag_meaning(flag)}", f"{mask:>14} = ", " " * 17)
         yield _RULE
 
 
-def _field(
-    name: str, values: Array, attrs: Mapping[str, str], rounded: int | None
-) -> tuple[Field, Array]:
-    """A column's layout, and its cells as ASCII bytes of that width."""
-    meaning = attrs.get("long_name", name)
-    if is_text(values):
-        cells = [percent_encoded(value, "|") for value in values]  # readers split at a bar
-        kind, decimals, meaning = "A", "", f"? {meaning}"
-    elif values.dtype.kind == "f":
-        kind, places = _float_format(values, _DECIMALS.get(name, 1))
-        kind, places = (kind, places) if rounded is None else ("F", rounded)
-        style = f"z.{places}{kind.lower()}"
-        cells = [format(v, style) if math.isfinite(v) else "" for v in values.tolist()]
-        decimals, meaning = f".{places}", f"? {meaning}"
+def _formatted(column: xr.DataArray) -> tuple[str, Array]:
+    """A column's Fortran format, and its cells as ASCII bytes of that width."""
+    values, kind, decimals = column.values.tolist(), "I", ""
+    if is_text(column.values):
+        kind, cells = "A", [percent_encoded(v, "|") for v in values]  # readers split at a bar
+    elif column.dtype.kind == "f":
+        places = column.attrs.get("decimals", _DECIMALS.get(str(column.name)))
+        kind, decimals = _seven_digits(column.values) if places is None else ("F", f".{places}")
+        cells = [f"{v:z{decimals}{kind.lower()}}" if math.isfinite(v) else "" for v in values]
     else:
-        cells, kind, decimals = list(map(str, values.astype(np.int64).tolist())), "I", ""
-        meaning = f"[0/1] {meaning}" if values.dtype.kind == "b" else meaning
-    width = max(map(len, cells), default=0) or 3
-    padded = np.array(
-        [cell.ljust(width) if kind == "A" else cell.rjust(width) for cell in cells], "S"
-    )
-    return Field(name, f"{kind}{width}{decimals}", _unit(name, attrs), meaning, width), padded
+        cells = [f"{v:d}" for v in values]
+    width = max(map(len, cells), default=0) or 9
+    padded = [cell.ljust(width) if kind == "A" else cell.rjust(width) for cell in cells]
+    return f"{kind}{width}{decimals}", np.array(padded, f"S{width}")
 
 
-def _float_format(values: Array, fewest: int) -> tuple[str, int]:
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    if not sizes.size:
-        return "F", 1
-    smallest, largest = (int(np.floor(np.log10(size))) for size in (sizes.min(), sizes.max()))
-    places = max(_DIGITS - 1 - smallest, fewest)
-    is_narrow = max(largest, 0) + places + 3 <= _WIDEST_DECIMAL
-    if is_narrow:
-        return "F", places
-    return "E", max(_DIGITS - 1, largest + fewest if fewest > 1 else 0)
+def _seven_digits(values: Array) -> tuple[str, str]:
+    """The letter and the decimals of a format, with exponents if decimals would be too wide."""
+    powers = np.floor(np.log10(np.abs(values[np.isfinite(values) & (values != 0)])))
+    places = int(max(6 - powers.min(initial=5), 1))
+    return ("F", f".{places}") if powers.max(initial=0) + places <= 13 else ("E", ".6")
 
 
-def _unit(name: str, attrs: Mapping[str, str]) -> str:
+def _unit(column: xr.DataArray) -> str:
     """Square brackets are the CDS's way to write a logarithm."""
-    unit = attrs.get("units")
-    if unit == "dex":
-        return "[cm/s2]" if name.startswith("logg") else "[-]"
+    if (unit := column.attrs.get("units")) == "dex":
+        return "[cm/s2]" if str(column.name).startswith("logg") else "[-]"
     return str(units.Unit(unit).to_string("cds")) if unit else "---"
 
 

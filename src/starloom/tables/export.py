@@ -12,7 +12,6 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -25,13 +24,14 @@ import xarray as xr
 from starloom import __version__
 from starloom.errors import StarloomError
 from starloom.schema import Array
-from starloom.schema.catalogue import CATALOGUE, STARS
+from starloom.schema.catalogue import CATALOGUE, STARS, flag_masks
+from starloom.schema.fits import Columns, joined
 from starloom.store.atomic import TABLE_SUFFIXES, replacing
 from starloom.store.verified import open_store, write_store
 from starloom.tables.files import naming
 
 if TYPE_CHECKING:
-    from astropy.io import fits
+    from astropy.table import Table
 
 _UCDS = {
     "spectrum_id": "meta.id;meta.main",
@@ -65,14 +65,16 @@ _UCDS = {
 }
 """Unified Content Descriptors (IVOA UCD1+), by a pattern of the column's name."""
 _UCD_OF_KIND = {"b": "meta.code", "i": "meta.number", "u": "meta.number", "f": "stat.param"}
-Columns = dict[str, Array]
-Pieces = Iterable[xr.Dataset]
+Blocks = Iterable[xr.Dataset]
+"""The rows of a table, a few at a time. They may be lazy."""
+About = dict[str, Any]
+"""A table's ``dimension``, the attributes of its ``columns``, and its own ``attrs``."""
 
 MAX_VALUES = {".csv": 10**7, ".ecsv": 10**7, ".parquet": 10**7, ".fits": 5 * 10**7, ".vot": 10**6}
 """Spectra times pixels, or filters, in a table."""
 _CELLS_A_BLOCK = 2**21
 _ABOUT = "starloom"
-"""The key under which a file keeps its description."""
+"""The key under which a file keeps its ``About``, in JSON."""
 _PROVENANCE = {
     "starloom_version": "VERSION",
     "grid": "GRID",
@@ -86,45 +88,6 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 """What a spreadsheet would run. An apostrophe before it keeps it text."""
 _FRAGILE = re.compile(r"^\s|\s\Z|[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 """What the readers of ECSV and XML strip, take for the end of a line, or refuse."""
-_VO_DATATYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
-
-
-@dataclass(frozen=True)
-class Description:
-    """The name of a table's rows, the CF attributes of each column, and those of the whole."""
-
-    dimension: str = "spectrum"
-    columns: dict[str, dict[str, Any]] = field(default_factory=dict)
-    attrs: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def of_dataset(cls, dataset: xr.Dataset) -> Description:
-        """In plain types, and with the version of starloom unless the dataset names one.
-
-        Its variables must all start with one dimension.
-        """
-        (dimension,) = {variable.dims[0] for variable in dataset.variables.values()}
-        columns = {str(name): variable.attrs for name, variable in dataset.variables.items()}
-        kept = {key: value for key, value in dataset.attrs.items() if key != "store_sha256"}
-        parts = {"columns": columns, "attrs": {"starloom_version": __version__} | kept}
-        return cls(str(dimension), **json.loads(to_json(parts)))
-
-    def json(self) -> str:
-        """As a file keeps it."""
-        return to_json(asdict(self))
-
-    def standard_unit(self, name: str) -> tuple[str | None, str]:
-        """A column's unit and meaning, for FITS and VOTable. Neither standard knows the dex."""
-        unit, meaning = self.columns[name].get("units"), self.columns[name].get("long_name", "")
-        if unit and unit.startswith("dex"):
-            return None, f"{meaning} [{unit}]".strip()
-        return unit or None, meaning
-
-    def flags(self, name: str) -> dict[str, int]:
-        """The mask of each flag that a column holds."""
-        column = self.columns[name]
-        meanings = column.get("flag_meanings", "").split()
-        return dict(zip(meanings, column.get("flag_masks", []), strict=True))
 
 
 def ucd(name: str, values: Array) -> str:
@@ -135,12 +98,6 @@ def ucd(name: str, values: Array) -> str:
     if error:
         return f"stat.error;{named}".removesuffix(";")
     return named or _UCD_OF_KIND.get(values.dtype.kind, "meta.note")
-
-
-def columns_of(dataset: xr.Dataset) -> dict[str, Array]:
-    """The values of a dataset's variables, coordinates first."""
-    names = (*dataset.coords, *dataset.data_vars)
-    return {str(name): dataset.variables[name].values for name in names}
 
 
 def percent_encoded(text: str, also: str = "") -> str:
@@ -157,11 +114,6 @@ def is_text(values: Array | xr.Variable) -> bool:
     return values.dtype.kind in "OUST"
 
 
-def to_json(value: Any) -> str:
-    """JSON with sorted keys, and with NumPy's arrays and numbers as plain ones."""
-    return json.dumps(value, default=lambda array: array.tolist(), sort_keys=True)
-
-
 def check_size(path: Path, values: int, limits: Mapping[str, int] = MAX_VALUES) -> None:
     """Refuse a table of spectra that is too large for its format. Call this before long work."""
     if values > (limit := limits.get(path.suffix.lower(), values)):
@@ -169,7 +121,7 @@ def check_size(path: Path, values: int, limits: Mapping[str, int] = MAX_VALUES) 
 
 
 def write_table(
-    table: xr.Dataset | Pieces,
+    table: xr.Dataset | Iterable[xr.Dataset],
     path: Path | str,
     overwrite: bool = False,
     *,
@@ -198,7 +150,7 @@ def write_table(
         else:
             first = next(pieces)
             write, _ = _FORMATS[path.suffix.lower()]
-            write(draft, chain([first], pieces), Description.of_dataset(first))
+            write(draft, _blocks(chain([first], pieces)), _about(first))
 
 
 def read_product_table(path: Path | str) -> xr.Dataset:
@@ -211,37 +163,50 @@ def read_product_table(path: Path | str) -> xr.Dataset:
     _, read = _FORMATS[path.suffix.lower()]
     with naming(path):
         columns, about = read(path)
-    variables = {}
-    for name, values in columns.items():
-        attrs = dict(about.columns.get(name, {}))
-        if "flag_masks" in attrs:
-            attrs["flag_masks"] = np.array(attrs["flag_masks"], values.dtype)
-        variables[name] = (about.dimension, values, attrs)
-    return xr.Dataset(variables, attrs=about.attrs)
+    dimension, described = about.get("dimension", "spectrum"), about.get("columns", {})
+    variables = {name: (dimension, values, described.get(name)) for name, values in columns.items()}
+    return xr.Dataset(variables, attrs=about.get("attrs"))
 
 
-def _blocks(pieces: Pieces, about: Description) -> Iterator[Columns]:
-    """The rows, a few at a time. A piece with no rows gives one empty block."""
+def _about(table: xr.Dataset) -> About:
+    """In plain types, and with the version of starloom unless the table names one."""
+    kept = {key: value for key, value in table.attrs.items() if key != "store_sha256"}
+    about = {
+        "dimension": _dimension(table),
+        "columns": {name: variable.attrs for name, variable in table.variables.items()},
+        "attrs": {"starloom_version": __version__} | kept,
+    }
+    return dict(json.loads(json.dumps(about, default=lambda array: array.tolist(), sort_keys=True)))
+
+
+def _dimension(table: xr.Dataset) -> str:
+    (dimension,) = {variable.dims[0] for variable in table.variables.values()}
+    return str(dimension)
+
+
+def _blocks(pieces: Iterable[xr.Dataset]) -> Iterator[xr.Dataset]:
+    """A piece with no rows gives one empty block."""
     for piece in pieces:
-        count = max(piece.sizes[about.dimension], 1)
+        count = max(piece.sizes[dimension := _dimension(piece)], 1)
         cells = sum(variable.size for variable in piece.variables.values())
         step = max(_CELLS_A_BLOCK * count // max(cells, 1), 1)
         for start in range(0, count, step):
-            yield columns_of(piece.isel({about.dimension: slice(start, start + step)}))
+            yield piece.isel({dimension: slice(start, start + step)})
 
 
-def _no_rows(piece: xr.Dataset, about: Description) -> Columns:
-    return columns_of(piece.isel({about.dimension: slice(0)}))
+def _cells(block: xr.Dataset, encode: Callable[[str], str]) -> Columns:
+    """A block's columns, coordinates first, with their text encoded."""
+    names = (*block.coords, *block.data_vars)
+    return _with_text({str(name): block.variables[name].values for name in names}, encode)
 
 
-def _text_widths(
-    pieces: list[xr.Dataset], about: Description, encode: Callable[[str], str]
-) -> dict[str, int]:
+def _text_widths(blocks: Blocks, encode: Callable[[str], str]) -> dict[str, int]:
     """The length of the longest cell of each text column, once encoded, and at least 1."""
-    widths = {str(name): 1 for name, values in pieces[0].variables.items() if is_text(values)}
-    for block in _blocks((piece[list(widths)] for piece in pieces if widths), about):
-        cells = _with_text(block, encode)
-        widths = {name: max([most, *map(len, cells[name])]) for name, most in widths.items()}
+    widths: dict[str, int] = {}
+    for block in blocks:
+        texts = {str(name): v.values for name, v in block.variables.items() if is_text(v)}
+        for name, cells in _with_text(texts, encode).items():
+            widths[name] = max([widths.get(name, 1), *map(len, cells)])
     return widths
 
 
@@ -253,6 +218,16 @@ def _with_text(columns: Columns, change: Callable[[str], str]) -> Columns:
         new = {cell: change(str(cell)) for cell in set(cells)}
         changed[name] = np.array([new[cell] for cell in cells], object)
     return changed
+
+
+def _described(table: Table, about: About) -> Table:
+    """With units and meanings, for FITS and VOTable. Neither standard knows the dex."""
+    for name, column in table.columns.items():
+        unit, meaning = (about["columns"][name].get(key, "") for key in ("units", "long_name"))
+        if unit.startswith("dex"):
+            unit, meaning = "", f"{meaning} [{unit}]".strip()
+        column.unit, column.description = unit or None, meaning or None
+    return table
 
 
 def _escaped(text: str) -> str:
@@ -282,14 +257,14 @@ def _write_rows(file: IO[str], columns: Columns, header: bool) -> None:
     )
 
 
-def _write_csv(path: Path, pieces: Pieces, about: Description) -> None:
+def _write_csv(path: Path, blocks: Blocks, about: About) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        for number, block in enumerate(_blocks(pieces, about)):
-            inert = _with_text(block, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+        for number, block in enumerate(blocks):
+            inert = _cells(block, lambda text: f"'{text}" if _FORMULA.match(text) else text)
             _write_rows(file, inert, header=number == 0)
 
 
-def _read_csv(path: Path) -> tuple[Columns, Description]:
+def _read_csv(path: Path) -> tuple[Columns, About]:
     table = pd.read_csv(
         path,
         dtype=dict.fromkeys(_TEXT, str),
@@ -299,27 +274,27 @@ def _read_csv(path: Path) -> tuple[Columns, Description]:
     )
     columns = {str(name): table[name].to_numpy() for name in table}
     plain = _with_text(columns, lambda cell: cell.removeprefix("'" * bool(_FORMULA.match(cell))))
-    return plain, Description()
+    return plain, {}
 
 
-def _write_ecsv(path: Path, pieces: Pieces, about: Description) -> None:
+def _write_ecsv(path: Path, blocks: Blocks, about: About) -> None:
     """astropy writes the header alone: it would leave a row that starts with # as a comment."""
     from astropy.table import Column, Table
 
-    blocks = _blocks(pieces, about)
-    first, header = next(blocks), Table(meta={"dimension": about.dimension} | about.attrs)
-    for name, values in first.items():
-        attrs = dict(about.columns[name])
+    first = next(blocks := iter(blocks))
+    header = Table(meta={"dimension": about["dimension"]} | about["attrs"])
+    for name, values in _cells(first, str).items():
+        attrs = dict(about["columns"][name])
         unit, meaning = attrs.pop("units", None), attrs.pop("long_name", None)
         dtype = str if is_text(values) else values.dtype
         header[name] = Column([], dtype=dtype, unit=unit, description=meaning, meta=attrs)
     with path.open("w", encoding="utf-8", newline="") as file:
         header.write(file, format="ascii.ecsv", delimiter=",")
         for block in chain([first], blocks):
-            _write_rows(file, _with_text(block, _escaped), header=False)
+            _write_rows(file, _cells(block, _escaped), header=False)
 
 
-def _read_ecsv(path: Path) -> tuple[Columns, Description]:
+def _read_ecsv(path: Path) -> tuple[Columns, About]:
     from astropy.table import Table
 
     table = Table.read(path, format="ascii.ecsv", encoding="utf-8")
@@ -328,90 +303,86 @@ def _read_ecsv(path: Path) -> tuple[Columns, Description]:
         columns[name] = np.asarray(np.ma.filled(column, "") if is_text(column) else column)
         attrs = {"long_name": column.description, "units": str(column.unit or "")}
         described[name] = {key: value for key, value in attrs.items() if value} | dict(column.meta)
-    dimension = table.meta.pop("dimension", "spectrum")
-    return _with_text(columns, _unescaped), Description(dimension, described, dict(table.meta))
+    about = {"dimension": table.meta.pop("dimension", "spectrum"), "columns": described}
+    return _with_text(columns, _unescaped), about | {"attrs": dict(table.meta)}
 
 
-def _write_parquet(path: Path, pieces: Pieces, about: Description) -> None:
+def _write_parquet(path: Path, blocks: Blocks, about: About) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    pieces, fields, for_astropy = list(pieces), [], []
-    widths = _text_widths(pieces, about, str)
-    for name, values in _no_rows(pieces[0], about).items():
-        attrs = about.columns[name]
-        kind = pa.string() if name in widths else pa.from_numpy_dtype(values.dtype)
-        texts = {k: v if isinstance(v, str) else to_json(v) for k, v in attrs.items()}
-        fields.append(pa.field(name, kind, metadata=texts))
-        known = {"name": name, "unit": attrs.get("units"), "description": attrs.get("long_name")}
-        for_astropy.append({key: value for key, value in known.items() if value})
-    metadata = {_ABOUT: about.json()} | {f"table::len::{n}": str(w) for n, w in widths.items()}
+    widths = _text_widths(blocks := list(blocks), str)
+    types = {
+        name: pa.string() if name in widths else pa.from_numpy_dtype(values.dtype)
+        for name, values in _cells(blocks[0].head(0), str).items()
+    }
     # Table.read takes units and descriptions from this YAML, of which JSON is a dialect.
-    metadata["table_meta_yaml"] = to_json({"datatype": for_astropy, "meta": about.attrs})
-    schema = pa.schema(fields, metadata=metadata)
+    for_astropy = [
+        {"name": name, "unit": attrs.get("units"), "description": attrs.get("long_name")}
+        for name, attrs in about["columns"].items()
+    ]
+    metadata = {f"table::len::{name}": str(width) for name, width in widths.items()}
+    metadata["table_meta_yaml"] = json.dumps({"datatype": for_astropy, "meta": about["attrs"]})
+    schema = pa.schema(types, metadata=metadata | {_ABOUT: json.dumps(about)})
     # Measured values hardly repeat, so a dictionary of them would only cost time.
     with parquet.ParquetWriter(path, schema, use_dictionary=list(widths)) as writer:
-        for block in _blocks(pieces, about):
-            writer.write_table(pa.Table.from_pydict(_with_text(block, str), schema))
+        for block in blocks:
+            writer.write_table(pa.Table.from_pydict(_cells(block, str), schema))
 
 
-def _read_parquet(path: Path) -> tuple[Columns, Description]:
+def _read_parquet(path: Path) -> tuple[Columns, About]:
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
         table = file.read()
-    about = Description(**json.loads((table.schema.metadata or {}).get(_ABOUT.encode(), "{}")))
+    about = json.loads((table.schema.metadata or {}).get(_ABOUT.encode(), "{}"))
     return {name: table[name].to_numpy().copy() for name in table.column_names}, about
 
 
-def _write_fits(path: Path, pieces: Pieces, about: Description) -> None:
+def _write_fits(path: Path, blocks: Blocks, about: About) -> None:
     """astropy encodes one block at a time, as a whole table would be copied several times."""
     from astropy.io import fits
+    from astropy.table import Table
 
-    pieces = list(pieces)  # the header gives the number of rows, and the width of their text
-    widths = _text_widths(pieces, about, percent_encoded)
-    header = _fits_table(_no_rows(pieces[0], about), widths, about).header
-    header["NAXIS2"] = sum(piece.sizes[about.dimension] for piece in pieces)
-    primary = fits.PrimaryHDU()
+    # The header gives the number of rows, and the width of their text.
+    widths = _text_widths(blocks := list(blocks), percent_encoded)
+
+    def as_table(block: xr.Dataset) -> Table:
+        table = Table(copy=False)
+        for name, values in _cells(block, percent_encoded).items():
+            # astropy would store signed bytes as booleans.
+            dtype = f"S{widths[name]}" if name in widths else "i2" if values.dtype == "i1" else None
+            table[name] = np.asarray(values, dtype)
+        return table
+
+    def as_stored(table: Table) -> fits.BinTableHDU:
+        table.write(file := io.BytesIO(), format="fits")
+        return fits.HDUList.fromstring(file.getvalue())[1]
+
+    empty = _described(as_table(blocks[0].head({about["dimension"]: 0})), about)
+    empty.meta = {"EXTNAME": about["dimension"].upper(), "CREATOR": "starloom"}
+    for key in (key for key in _PROVENANCE if key in about["attrs"]):
+        empty.meta[_PROVENANCE[key]] = percent_encoded(str(about["attrs"][key]), "'&")
+    comments = empty.meta["comments"] = ["In text, %XX is a byte of UTF-8, as in a URL."]
+    for number, (name, column) in enumerate(empty.columns.items(), 1):
+        if column.description:
+            empty.meta[f"TCOMM{number}"] = percent_encoded(column.description)
+        masks = flag_masks(about["columns"][name])
+        comments += [f"{name} & {mask}: {flag}" for flag, mask in masks.items()]
+    primary, header = fits.PrimaryHDU(), as_stored(empty).header
+    header["NAXIS2"] = sum(block.sizes[about["dimension"]] for block in blocks)
     # astropy may cut a doubled quote in two where it continues a card.
-    primary.header[_ABOUT] = about.json().replace("'", r"\u0027")
+    primary.header[_ABOUT] = json.dumps(about).replace("'", r"\u0027")
     for own in (primary.header, header):
         own["LONGSTRN"] = "OGIP 1.0", "Long text goes on in CONTINUE cards"
     primary.writeto(path)
     with fits.StreamingHDU(str(path), header) as stream:
-        for block in _blocks(pieces, about):
-            if (rows := np.asarray(_fits_table(block, widths).data)).size:
+        for block in blocks:
+            if (rows := np.asarray(as_stored(as_table(block)).data)).size:
                 stream.write(rows.view(np.uint8))
 
 
-def _fits_table(
-    columns: Columns, widths: Mapping[str, int], about: Description | None = None
-) -> fits.BinTableHDU:
-    """The extension as astropy stores it, with a full header if ``about`` is given."""
-    from astropy.io import fits
-    from astropy.table import Table
-
-    table = Table(copy=False)
-    for name, values in _with_text(columns, percent_encoded).items():
-        # astropy would store signed bytes as booleans.
-        dtype = f"S{widths[name]}" if name in widths else "i2" if values.dtype == "i1" else None
-        table[name] = np.asarray(values, dtype)
-    if about:
-        table.meta = {"EXTNAME": about.dimension.upper(), "CREATOR": "starloom"}
-        for key in (key for key in _PROVENANCE if key in about.attrs):
-            table.meta[_PROVENANCE[key]] = percent_encoded(str(about.attrs[key]), "'&")
-        comments = ["In text, %XX is a byte of UTF-8, as in a URL."]
-        for number, (name, column) in enumerate(table.columns.items(), 1):
-            column.unit, meaning = about.standard_unit(name)
-            if meaning:
-                column.description, table.meta[f"TCOMM{number}"] = meaning, percent_encoded(meaning)
-            comments += [f"{name} & {mask}: {flag}" for flag, mask in about.flags(name).items()]
-        table.meta["comments"] = comments
-    table.write(file := io.BytesIO(), format="fits")
-    return fits.HDUList.fromstring(file.getvalue())[1]
-
-
-def _read_fits(path: Path) -> tuple[Columns, Description]:
+def _read_fits(path: Path) -> tuple[Columns, About]:
     from astropy.io import fits
 
     with fits.open(path, memmap=False) as hdus:
@@ -419,50 +390,42 @@ def _read_fits(path: Path) -> tuple[Columns, Description]:
         if rows is None:
             raise StarloomError(f"{path}: the file holds no FITS table")
         columns = {name: np.asarray(rows[name]) for name in rows.names}
-        about = Description(**json.loads(hdus[0].header.get(_ABOUT, "{}")))
+        about = json.loads(hdus[0].header.get(_ABOUT, "{}"))
     native = {name: v.astype(v.dtype.newbyteorder("=")) for name, v in columns.items()}
     return _with_text(native, lambda cell: unquote(cell.rstrip(" "))), about
 
 
-def _write_votable(path: Path, pieces: Pieces, about: Description) -> None:
+def _write_votable(path: Path, blocks: Blocks, about: About) -> None:
     """The rows are XML, since astropy holds several copies of a table that it writes as binary."""
-    from astropy.io.votable.tree import Field, Info, Resource, TableElement, VOTableFile
-    from astropy.units import Unit
+    from astropy.io import votable
+    from astropy.table import Table
 
-    pieces, file = list(pieces), VOTableFile(version="1.4")
-    table = TableElement(file, name=about.dimension)
-    file.resources.append(Resource())
-    file.resources[0].tables.append(table)
-    notes = {key: _escaped(str(about.attrs[key])) for key in _PROVENANCE if key in about.attrs}
-    file.infos.extend(Info(name=k, value=v) for k, v in (notes | {_ABOUT: about.json()}).items())
-    for name, values in _no_rows(pieces[0], about).items():
-        unit, meaning = about.standard_unit(name)
-        kind = _VO_DATATYPES.get(values.dtype.kind, "unicodeChar")
-        size = "*" if is_text(values) else None
-        field = Field(file, name=name, datatype=kind, arraysize=size, ucd=ucd(name, values))
-        # The standard deprecates these two units, so they are written as multiples of SI's.
-        field.unit = Unit(unit).si if unit and re.search("Angstrom|erg", unit) else unit
-        flags = ", ".join(f"{mask} {flag}" for flag, mask in about.flags(name).items())
-        field.description = f"{meaning}: {flags}" if flags else meaning
-        table.fields.append(field)
-    table.create_arrays(sum(piece.sizes[about.dimension] for piece in pieces))
-    end = 0
-    for block in _blocks(pieces, about):
-        start = end
-        for name, values in _with_text(block, _escaped).items():
-            end = start + len(values)
-            table.array.data[name][start:end] = values
+    columns = joined([_cells(block, _escaped) for block in blocks])
+    columns |= {n: v.astype("i8") for n, v in columns.items() if v.dtype.kind in "iu"}
+    columns |= {n: v.astype(str) for n, v in columns.items() if is_text(v) and not v.size}
+    table = _described(Table(columns, copy=False, meta={"name": about["dimension"]}), about)
+    for name, column in table.columns.items():
+        column.meta["ucd"] = ucd(name, column)
+        if re.search("Angstrom|erg", str(column.unit)):  # the standard deprecates these two
+            column.unit = column.unit.si
+        if masks := flag_masks(about["columns"][name]):
+            flags = ", ".join(f"{mask} {flag}" for flag, mask in masks.items())
+            column.description = f"{column.description or name}: {flags}"
+    file = votable.from_table(table)
+    notes = {k: _escaped(str(v)) for k, v in about["attrs"].items() if k in _PROVENANCE}
+    notes[_ABOUT] = json.dumps(about)
+    file.infos.extend(votable.tree.Info(name=key, value=text) for key, text in notes.items())
     file.to_xml(str(path))
 
 
-def _read_votable(path: Path) -> tuple[Columns, Description]:
+def _read_votable(path: Path) -> tuple[Columns, About]:
     from astropy.io import votable
 
     file = votable.parse(path)
     rows = file.get_first_table().array
     about = next((info.value for info in file.infos if info.name == _ABOUT), "{}")
     columns = {name: np.array(rows[name].data) for name in rows.dtype.names}
-    return _with_text(columns, _unescaped), Description(**json.loads(about))
+    return _with_text(columns, _unescaped), json.loads(about)
 
 
 _FORMATS = {

@@ -3,7 +3,7 @@
 import json
 import platform
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -17,19 +17,14 @@ from packaging.utils import canonicalize_name
 from starloom import __version__
 from starloom.params import Params
 from starloom.params.section import flatten
-from starloom.schema.catalogue import FLAGS, STAR_FLAGS
+from starloom.schema.catalogue import flag_meaning
 from starloom.versions.diff import flag_columns
 from starloom.versions.repository import Version
 
 
-def data_card(
-    name: str, version: Version, catalogue: xr.Dataset, built_with: Mapping[str, str] = {}
-) -> str:
-    """What a build was made from, how well it did, what its columns mean, and whom to cite.
-
-    ``built_with`` gives the ``software`` of other stores than the catalogue, by their paths.
-    """
-    inputs = sorted(version.lock.inputs(version.code).items())
+def data_card(name: str, version: Version, catalogue: xr.Dataset) -> str:
+    """What a build was made from, how well it did, what its columns mean, and whom to cite."""
+    inputs = sorted(version.inputs.items())
     flags = flag_columns(catalogue).items()
     used = sources(version, catalogue.attrs.get("grid", ""))
     sections = {
@@ -47,7 +42,7 @@ def data_card(
             ("Flag", "Spectra", "Meaning"),
             ((flag, f"{raised.sum():,}", flag_meaning(flag)) for flag, raised in flags),
         ),
-        "Software": _software(catalogue.attrs.get("built_with", ""), built_with),
+        "Software": _software(catalogue.attrs.get("built_with", "")),
         "Whom to cite": _items(
             [f"starloom {catalogue.attrs['starloom_version']}", *(s.credit for s in used)]
         ),
@@ -70,12 +65,6 @@ def overview(catalogue: xr.Dataset) -> str:
     )
 
 
-def flag_meaning(flag: str) -> str:
-    """Another version's catalogue may have a flag that this one lacks."""
-    known = FLAGS | STAR_FLAGS
-    return known[flag].meaning if flag in known else ""
-
-
 @cache
 def software() -> str:
     """Python, starloom and all that it requires, as "python==3.11.7 starloom==0.2.0 ..."."""
@@ -94,17 +83,13 @@ def software() -> str:
     return " ".join([f"python=={platform.python_version()}", f"starloom=={__version__}", *pins])
 
 
-def _software(of_catalogue: str, of_others: Mapping[str, str]) -> str:
+def _software(pins: str) -> str:
     """The libraries stand one on a line, as in a requirements.txt."""
-    if not of_catalogue:
+    if not pins:
         return "Not recorded.\n"
-    python, starloom, *libraries = pins = of_catalogue.split()
-    text = f"The catalogue was built with {python} and {starloom}".replace("==", " ")
-    text += ", and these libraries:\n\n" + "\n".join(["```", *libraries, "```\n"])
-    for path, own in of_others.items():
-        if others := [pin.replace("==", " ") for pin in own.split() if pin not in pins]:
-            text += f"\n{path} was built with {', '.join(others)} instead.\n"
-    return text
+    python, starloom, *libraries = pins.split()
+    lead = f"The catalogue was built with {python} and {starloom}, and these libraries:"
+    return "\n".join([lead.replace("==", " "), "", "```", *libraries, "```\n"])
 
 
 def _parameters(version: Version) -> str:

@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,15 @@ import xarray as xr
 
 from starloom.catalogue.terminal import with_error
 from starloom.errors import StarloomError
-from starloom.schema import ELEMENTS, Array
+from starloom.schema import ELEMENTS
 from starloom.schema.catalogue import MAIN_COLUMNS, STARS, VALID_WITH
 from starloom.store.atomic import new_folder
-from starloom.tables.cds import CdsTable, readme, to_ascii, write_data
-from starloom.tables.export import Description, columns_of, write_table
-from starloom.versions.card import bibtex, data_card, flag_meaning, overview, sources
+from starloom.tables.cds import to_ascii, write_cds
+from starloom.tables.export import write_table
+from starloom.versions.card import bibtex, data_card, overview, sources
 from starloom.versions.git import GitError, git, releases_at
 from starloom.versions.pull import load_table
-from starloom.versions.repository import Version
+from starloom.versions.repository import Version, open_version
 
 _TITLES = {"catalogue": "Parameters of each spectrum", "stars": "Parameters of each star"}
 _ADVICE = (
@@ -56,14 +57,8 @@ def export(
 ) -> list[str]:
     """Write a build's tables and their descriptions into a new folder, and name the files.
 
-    Parameters
-    ----------
-    version
-        The build: a revision or a workspace.
-    rev
-        The name that the user gave it, which tells apart two releases of one commit.
-    columns
-        What the journal's tables hold besides ``MAIN_COLUMNS``; or ``["all"]``.
+    ``rev`` is the user's name for the build, which tells apart two releases of one commit. The
+    journal's tables hold ``MAIN_COLUMNS`` and the ``columns``, which may be ``["all"]``.
     """
     with new_folder(folder) as draft:
         origin = _origin(version, rev)
@@ -96,12 +91,11 @@ def export(
             "zenodo.json": json.dumps(zenodo, indent=2, ensure_ascii=False) + "\n",
             "data-card.md": data_card(label, version, catalogue),
         }
-        tables = [_write_tables(draft, "catalogue", catalogue, columns)]
+        tables = {"catalogue.dat": _archived(draft, "catalogue", catalogue, columns)}
         del catalogue  # a survey's two tables need not be in memory together
         stars = load_table(version, "stars").assign_attrs(shared)
-        tables.append(_write_tables(draft, "stars", stars, columns))
-        about += " In text, %XX is a byte of UTF-8, as in a URL."
-        texts["ReadMe"] = readme(settings.title, authors, about, tables)
+        tables["stars.dat"] = _archived(draft, "stars", stars, columns)
+        write_cds(draft, tables, settings.title, authors, about)
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
         return sorted(path.name for path in draft.iterdir())
@@ -111,11 +105,9 @@ def _origin(version: Version, rev: str | None) -> dict[str, str]:
     """A workspace belongs to the current commit only if it holds the products of that commit."""
     commit = version.commit
     if commit is None:
-        try:
-            head = Version("HEAD", version.folder, git(version.folder, "rev-parse", "HEAD"))
+        with suppress(StarloomError):  # there is no commit yet, or none with a dvc.lock
+            head = open_version(version.folder, "HEAD")
             commit = head.commit if head.lock == version.lock else None
-        except StarloomError:  # there is no commit yet, or none with a dvc.lock
-            commit = None
     releases = releases_at(version.folder, commit) if commit else []
     release = rev if rev and rev in releases else next(iter(releases), "none")
     return {"release": release, "commit": commit or "uncommitted"}
@@ -154,30 +146,26 @@ def _for_journal(table: xr.Dataset, more: Sequence[str]) -> xr.Dataset:
     return xr.Dataset(columns, attrs=table.attrs)
 
 
-def _rounded(table: xr.Dataset) -> tuple[dict[str, Array], dict[str, int]]:
-    """The columns, rounded to the second digit of their errors, and the decimals of each."""
-    columns, decimals = columns_of(table), {}
-    for name, values in columns.items():
-        if error := name if re.search("_err(_|$)", name) else _error_of(name, table):
-            sizes = np.where(table[error] > 0, table[error], np.nan)  # A prior may hold a value.
-            if np.isfinite(places := 1 - np.floor(np.log10(sizes))).any():
-                decimals[name] = int(np.clip(np.nanmax(places), 0, 9))
-                scale = 10 ** np.where(np.isfinite(places), places, decimals[name])
-                columns[name] = np.round(values * scale) / scale
-    return columns, decimals
+def _rounded(name: str, table: xr.Dataset) -> xr.DataArray:
+    """A column, rounded to the second digit of its errors, if it has any."""
+    if not (error := name if re.search("_err(_|$)", name) else _error_of(name, table)):
+        return table[name]
+    sizes = np.where(table[error] > 0, table[error], np.nan)  # A prior may hold a value.
+    if not np.isfinite(places := 1 - np.floor(np.log10(sizes))).any():
+        return table[name]
+    decimals = int(np.clip(np.nanmax(places), 0, 9))
+    scale = 10 ** np.where(np.isfinite(places), places, decimals)
+    rounded = np.round(table[name].values * scale) / scale
+    return table[name].copy(data=rounded).assign_attrs(decimals=decimals)
 
 
-def _write_tables(folder: Path, kind: str, table: xr.Dataset, more: Sequence[str]) -> CdsTable:
-    """Write a whole table for the archive, in two formats, and a part of it for the journal."""
+def _archived(folder: Path, kind: str, table: xr.Dataset, more: Sequence[str]) -> xr.Dataset:
+    """Write a whole table for the archive, in two formats, and give the journal's part of it."""
     table.attrs.pop("built_with", None)  # the versions of all libraries would swamp a header
     write_table(table, folder / f"{kind}.vot")
     write_table(table, folder / f"{kind}.fits")
-    table, path = _for_journal(table, more), folder / f"{kind}.dat"
-    about, (columns, decimals) = Description.of_dataset(table), _rounded(table)
-    fields = write_data(path, columns, about, decimals)
-    masks = about.flags("flags") if "flags" in table else {}
-    flags = {mask: f"{flag}: {flag_meaning(flag)}" for flag, mask in masks.items()}
-    return CdsTable(path.name, _TITLES[kind], table.sizes[about.dimension], fields, flags)
+    part = _for_journal(table, more)
+    return xr.Dataset({n: _rounded(str(n), part) for n in part}, attrs={"title": _TITLES[kind]})
 
 
 def _excerpt(table: xr.Dataset, title: str, about: str) -> str:

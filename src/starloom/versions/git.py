@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from filelock import FileLock
+
 from starloom.errors import StarloomError
 from starloom.store.cache import cache_folder
 
@@ -47,8 +49,6 @@ def succeeds(folder: Path, *arguments: str) -> bool:
 
 def mirror(url: str) -> tuple[Path, GitError | None]:
     """A bare copy of a repository in the user's cache, and what kept it from being updated."""
-    from filelock import FileLock
-
     folder = cache_folder("git") / hashlib.sha256(url.encode()).hexdigest()[:16]
     copied = folder / "copied-refs"
     with FileLock(folder.with_suffix(".lock")):

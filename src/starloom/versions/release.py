@@ -4,9 +4,7 @@ import json
 import re
 import shlex
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from starloom.errors import StarloomError
 from starloom.params import read_yaml
@@ -24,20 +22,8 @@ _ADD_REMOTE = (
 )
 
 
-@dataclass(frozen=True)
-class Release:
-    commit: str
-    remote: str
-    remote_is_committed: bool
-    """If not, a git URL does not lead to the products."""
-    artifact_version: str
-    """What `dvc artifacts get` takes as --rev."""
-    next_commands: list[str]
-
-
-def release(root: Path, name: str) -> Release:
+def release(root: Path, name: str) -> None:
     """Push a built and committed project's products, and tag its commit with the data card."""
-    remote, is_committed = _remote(root)
     check_tracked(project := Project(root))
     has_ssf = last_built(root).parameters.get("ssf.train", True)
     artifacts = {
@@ -48,14 +34,16 @@ def release(root: Path, name: str) -> Release:
     versions = artifact_versions(name, len(releases_at(root)))
     tags = [name, *(f"{artifact}@{version}" for artifact in artifacts for version in versions)]
     _check_names(root, tags)
-    _check_built(root)
+    remote, is_committed = _remote(root)
+    if stale := json.loads(dvc(root, "status", "--json")):
+        raise StarloomError(
+            f"The pipeline is stale at {', '.join(stale)}. `dvc status` says why; "
+            "run `dvc repro`, and commit."
+        )
     _check_committed(root)
+    _check_withheld(project)
     version = open_version(root, "HEAD")
-    stores = [path for path in version.lock.outputs if (root / path / "zarr.json").exists()]
-    attrs = {path: read_attributes(root / path) for path in stores}
-    _check_withheld(project, attrs.get("data/products/correction.zarr", {}))
-    built_with = {path: found.get("built_with", "") for path, found in attrs.items()}
-    card = data_card(name, version, load_table(version, "catalogue"), built_with)
+    card = data_card(name, version, load_table(version, "catalogue"))
     try:
         dvc(root, "push")
     except StarloomError as error:
@@ -65,7 +53,12 @@ def release(root: Path, name: str) -> Release:
     _read_back(version, [path for path in artifacts.values() if path.endswith(".zarr")])
     assert version.commit
     _make_tags(root, tags, version.commit, card)
-    return Release(version.commit, remote, is_committed, versions[0], _git_push(root, tags))
+    print(f"Pushed the products to {remote}, and tagged {version.commit[:8]} as {name}.")
+    print(f"`git show --no-patch {shlex.quote(name)}` shows its data card.")
+    print(f"`dvc artifacts get URL catalogue --rev {versions[0]}` fetches its catalogue.")
+    if not is_committed:
+        print("The remote is not in .dvc/config, so readers must configure it themselves.")
+    print("\n  ".join(["Left to do:", *_git_push(root, tags)]))
 
 
 def artifact_versions(name: str, earlier: int) -> list[str]:
@@ -105,9 +98,10 @@ def _make_tags(root: Path, tags: list[str], commit: str, card: str) -> None:
         git(root, *tagger, "tag", *options, "--", tag, commit, text=message)
 
 
-def _check_withheld(project: Project, correction: dict[str, Any]) -> None:
+def _check_withheld(project: Project) -> None:
     """`dvc commit` can make a stage look current, though other settings built it."""
-    is_whole = correction and correction.keys().isdisjoint({"withheld", "not_run"})
+    store = project.product("correction.zarr")
+    is_whole = store.exists() and read_attributes(store).keys().isdisjoint({"withheld", "not_run"})
     if is_whole and not project.params.is_public("calibrators"):
         raise StarloomError(
             "correction.zarr would give away the private calibrators, so nothing was pushed. "
@@ -115,13 +109,13 @@ def _check_withheld(project: Project, correction: dict[str, Any]) -> None:
         )
 
 
-def dvc_settings(root: Path, *options: str) -> dict[str, str]:
+def dvc_settings(root: Path) -> dict[str, str]:
     """A project's DVC settings, by names such as ``core.remote``."""
     if not (root / ".dvc").is_dir():
         raise StarloomError(
             f"{root.resolve()} is not the top folder of a project: it has no .dvc. Run this there."
         )
-    lines = dvc(root, "config", "--list", *options).splitlines()
+    lines = dvc(root, "config", "--list").splitlines()
     return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
 
@@ -134,26 +128,21 @@ def default_remote(settings: dict[str, str]) -> str:
 
 def _remote(root: Path) -> tuple[str, bool]:
     """The address of the default remote, and whether the committed .dvc/config names it."""
-    settings, shared = dvc_settings(root), dvc_settings(root, "--project")
+    settings = dvc_settings(root)
     name = default_remote(settings)
-    key = f"remote.{name}.url"
-    # DVC reports a relative path as an absolute one, which the file then does not spell out.
-    written = re.findall(r"url\s*=\s*[\"']?(.*)", (root / ".dvc/config").read_text("utf-8"))
-    if key in shared and not any(url.startswith((shared[key], "~")) for url in written):
+    address = settings[f"remote.{name}.url"]
+    # DVC reports a relative path as an absolute one, so the file itself is read.
+    found = re.findall(r"\burl\s*=(.*)", (root / ".dvc/config").read_text("utf-8"))
+    written = [url.strip(" \"'") for url in found]
+    if any(url.startswith((address, "~")) for url in written):
+        return address, True
+    if any((root / ".dvc" / url).resolve() == Path(address).resolve() for url in written):
         raise StarloomError(
             f"The remote {name} is a relative path, which a git URL cannot follow. Change it:\n"
-            f"  {shlex.join(['dvc', 'remote', 'modify', name, 'url', shared[key]])}\n"
+            f"  {shlex.join(['dvc', 'remote', 'modify', name, 'url', address])}\n"
             '  git commit -m "Give the DVC remote an absolute path" .dvc/config'
         )
-    return settings[key], key in shared
-
-
-def _check_built(root: Path) -> None:
-    if stale := json.loads(dvc(root, "status", "--json")):
-        raise StarloomError(
-            f"The pipeline is stale at {', '.join(stale)}. `dvc status` says why; "
-            "run `dvc repro`, and commit."
-        )
+    return address, False
 
 
 def _check_committed(root: Path) -> None:

@@ -2,17 +2,18 @@
 
 import os
 import posixpath
-import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
+from filelock import FileLock
 
 from starloom.errors import StarloomError
 from starloom.params import Params, parse_params
@@ -39,63 +40,50 @@ class Content:
 
 @dataclass(frozen=True)
 class Lock:
-    parameters: dict[str, Any]
-    """By dotted name, such as ``fit.method``."""
-    dependencies: dict[str, Content]
-    outputs: dict[str, Content]
+    """The stages of a dvc.lock."""
+
     stages: list[dict[str, Any]]
-    """The entries themselves."""
 
-    def inputs(self, code: str) -> dict[str, Content]:
-        """What came from outside: the user's folders and the downloads."""
-        return {
-            path: content
-            for path, content in self.dependencies.items()
-            if not path.startswith((f"{code}/", *_NOT_INPUTS))
-        }
+    @classmethod
+    def parse(cls, text: str, origin: str) -> "Lock":
+        """``origin`` names the file in messages."""
+        try:
+            return cls(list(yaml.load(text, yaml.CSafeLoader)["stages"].values()))
+        except (yaml.YAMLError, TypeError, KeyError) as error:
+            raise StarloomError(
+                f"{origin} is damaged, as a merge conflict leaves it. Restore it from git, or "
+                "delete it, and run `dvc repro`."
+            ) from error
 
-    def had_files(self, folder: str) -> bool:
-        """Whether an input folder held any file when the products were built."""
-        recorded = self.dependencies.get(posixpath.normpath(folder))
-        return bool(recorded and recorded.files)
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        """By dotted name, such as ``fit.method``."""
+        files = (file for stage in self.stages for file in stage.get("params", {}).values())
+        return {name: value for file in files for name, value in flatten(file).items()}
 
-    def code(self, code: str) -> dict[str, Content]:
-        """The parts of starloom that the stages ran, by their paths within the package."""
-        parts = self.dependencies.items()
-        return {p.removeprefix(f"{code}/"): c for p, c in parts if p.startswith(f"{code}/")}
+    @cached_property
+    def outputs(self) -> dict[str, Content]:
+        return self.contents("outs")
 
-
-def parse_lock(text: str, origin: str = "dvc.lock") -> Lock:
-    """The text of a dvc.lock. ``origin`` names it in messages."""
-    try:
-        stages = yaml.load(text, yaml.CSafeLoader)["stages"].values()
-    except (yaml.YAMLError, TypeError, KeyError) as error:
-        raise StarloomError(
-            f"{origin} is damaged, as a merge conflict leaves it. Restore it from git, or delete "
-            "it, and run `dvc repro`."
-        ) from error
-
-    def contents(role: str) -> dict[str, Content]:
+    def contents(self, role: str) -> dict[str, Content]:
+        """The "deps" or the "outs" of all stages, by their paths."""
         return {
             entry["path"]: Content(entry["md5"], entry.get("size", 0), entry.get("nfiles", 1))
-            for stage in stages
+            for stage in self.stages
             for entry in stage.get(role, ())
             if "md5" in entry  # a user's own stage may depend on a URL, which has an ETag
         }
 
-    parameters: dict[str, Any] = {}
-    for stage in stages:
-        for values in stage.get("params", {}).values():
-            parameters |= flatten(values)
-    return Lock(parameters, contents("deps"), contents("outs"), list(stages))
+    def had_files(self, folder: str) -> bool:
+        """Whether an input folder held any file when the products were built."""
+        recorded = self.contents("deps").get(posixpath.normpath(folder))
+        return bool(recorded and recorded.files)
 
 
 def last_built(root: Path) -> Lock:
     """The dvc.lock of a project's workspace; an empty one if nothing has been built."""
     path = root / "dvc.lock"
-    if not path.is_file():
-        return Lock({}, {}, {}, [])
-    return parse_lock(path.read_text(encoding="utf-8"), str(path))
+    return Lock.parse(path.read_text(encoding="utf-8"), str(path)) if path.is_file() else Lock([])
 
 
 def files_lost(root: Path, folder: str) -> bool:
@@ -130,7 +118,7 @@ class Version:
     @cached_property
     def lock(self) -> Lock:
         """What its products were built from."""
-        return parse_lock(self.read("dvc.lock"), f"{self.name}: dvc.lock")
+        return Lock.parse(self.read("dvc.lock"), f"{self.name}: dvc.lock")
 
     @cached_property
     def params(self) -> Params:
@@ -139,9 +127,21 @@ class Version:
         return parse_params(self._settings, origin, self.lock.had_files)[0]
 
     @property
-    def code(self) -> str:
-        """The folder of its code. A later starloom's other settings need not be valid here."""
-        return str(self._settings.get("code", "src/starloom"))
+    def inputs(self) -> dict[str, Content]:
+        """What came from outside: the user's folders and the downloads."""
+        own, used = (self._code_folder, *_NOT_INPUTS), self.lock.contents("deps")
+        return {path: content for path, content in used.items() if not path.startswith(own)}
+
+    @property
+    def code(self) -> dict[str, Content]:
+        """The parts of starloom that the stages ran, by their paths within the package."""
+        folder, used = self._code_folder, self.lock.contents("deps")
+        return {p.removeprefix(folder): c for p, c in used.items() if p.startswith(folder)}
+
+    @property
+    def _code_folder(self) -> str:
+        """A later starloom's other settings need not be valid here."""
+        return f"{self._settings.get('code', 'src/starloom')}/"
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
@@ -162,7 +162,13 @@ class Version:
             raise StarloomError(f"The dvc.lock of {self.name} is damaged at {path}.")
         kept = cache_folder("products") / f"{digest}-{Path(path).name}"
         if not _is_sound(kept):
-            self._keep(path, kept)
+            lock = FileLock(kept.with_suffix(".lock"))
+            with lock, TemporaryDirectory(dir=kept.parent) as scratch:
+                if not _is_sound(kept):  # another process may have held the lock
+                    fetched = self.fetch(path, Path(scratch))
+                    if kept.exists():
+                        kept.rename(Path(scratch, "damaged"))
+                    fetched.rename(kept)
         return kept
 
     def fetch(self, path: str, scratch: Path, *, remote_only: bool = False) -> Path:
@@ -201,9 +207,7 @@ class Version:
         from dvc.api import DVCFileSystem
 
         core: dict[str, Any] = {"site_cache_dir": str(scratch / "index")}
-        config = {"core": core} | (
-            {"cache": {"dir": str(scratch / "cache")}} if empty_cache else {}
-        )
+        config = {"core": core, "cache": {"dir": str(scratch / "cache")} if empty_cache else {}}
         with closing(DVCFileSystem(self.folder, self.commit, config=config)) as files:
             name, remotes = files.repo.config["core"].get("remote"), files.repo.config["remote"]
         if self.remote in remotes:
@@ -211,17 +215,6 @@ class Version:
         elif self.remote:
             name, remotes = "moved", {"moved": moved(remotes.get(name, {}), self.remote)}
         return config | {"core": core | ({"remote": name} if name else {}), "remote": remotes}
-
-    def _keep(self, path: str, kept: Path) -> None:
-        from filelock import FileLock
-
-        with FileLock(kept.with_suffix(".lock")):
-            if not _is_sound(kept):  # another process may have held the lock
-                with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
-                    fetched = self.fetch(path, Path(scratch))
-                    if kept.exists():
-                        kept.rename(Path(scratch, "damaged"))
-                    fetched.rename(kept)
 
 
 def moved(remote: dict[str, Any], address: str) -> dict[str, Any]:
