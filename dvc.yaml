@@ -95,6 +95,7 @@ stages:
     - ${code}/spectra/observed.py
     - ${code}/spectra/plain.py
     - ${code}/spectra/readers
+    - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py
@@ -160,6 +161,7 @@ stages:
     - ${code}/spectra/observed.py
     - ${code}/spectra/plain.py
     - ${code}/spectra/readers
+    - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/extinction.py
     - ${code}/spectral/lattice.py
@@ -234,6 +236,7 @@ stages:
       - ${code}/spectra/readers
       - ${code}/spectra/register.py
       - ${code}/spectra/standard.py
+      - ${code}/spectra/units.py
       - ${code}/spectral/__init__.py
       - ${code}/spectral/lattice.py
       - ${code}/spectral/lsf.py
@@ -576,6 +579,7 @@ stages:
     - ${code}/spectra/keywords.py
     - ${code}/spectra/miles.py
     - ${code}/spectra/observed.py
+    - ${code}/spectra/units.py
     - ${code}/spectral/__init__.py
     - ${code}/spectral/abundances.py
     - ${code}/spectral/continuum.py

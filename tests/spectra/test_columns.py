@@ -15,7 +15,7 @@ from support.mastar import MASTAR
 from support.spectrum_files import LOG, POWER, Star, read
 
 from starloom import make_spectra
-from starloom.spectra.keywords import angstroms_in
+from starloom.spectra.units import angstroms_in
 from starloom.spectral.lattice import vacuum_to_air
 
 STAR = Star.toy()

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -213,16 +214,16 @@ def test_a_bad_label_table_is_refused_before_any_spectrum_is_given(tmp_path, con
         iter_spectra(tmp_path, labels=tmp_path / "t.csv")
 
 
+def recording(tasks, function, items, files_of, **given):
+    return here(function, (tasks.append(task) or task for task in items), files_of, **given)
+
+
 def test_reading_through_a_map_gives_the_same_rows(tmp_path):
     files.save_all(tmp_path, STAR, files.SURVEYS)
     files.goodspec(tmp_path / "large.fits", STAR, 30)
     (tmp_path / "notes.txt").write_text("nothing")
     tasks = []
-
-    def recording(function, items, files_of, **given):
-        return here(function, (tasks.append(task) or task for task in items), files_of, **given)
-
-    pieces = list(iter_spectra(find_inputs([tmp_path]), map_=recording))
+    pieces = list(iter_spectra(find_inputs([tmp_path]), map_=partial(recording, tasks)))
     assert xr.concat(pieces, "spectrum").identical(read(tmp_path))
     read_there = [task for task in tasks if isinstance(task[0], dict)]
     assert sum(map(len, read_there)) == len(files.SURVEYS) + 1
@@ -232,3 +233,11 @@ def test_the_size_limit_holds_for_a_file_and_not_for_each_hdu(tmp_path, monkeypa
     monkeypatch.setattr("starloom.spectra.exposures.MAX_BYTES", 10**6)
     files.hdus(tmp_path / "a.fits.gz", *(image(None, FLUX, **LOG) for _ in range(30)))
     assert "limit of 1 MB" in read(tmp_path).read_error.item()
+
+
+def test_a_surveys_files_are_handed_out_only_to_be_read(tmp_path):
+    for name in "ab":
+        files.lamost_image(tmp_path / name, STAR, TELESCOP="LAMOST", FIBERID=1)
+    tasks = []
+    (spectra,) = iter_spectra(find_inputs([tmp_path]), map_=partial(recording, tasks))
+    assert (spectra.sizes["spectrum"], len(tasks)) == (2, 1)

@@ -119,7 +119,7 @@ def iter_spectra(
     tables = Labels(inputs.tables, given, inputs.spectra)
     tables.check(_named(inputs, objects, settings))
     lattice = _lattice(_named(inputs, objects, settings), settings, lattice, native)
-    from_files = read_parts(inputs.spectra, settings, lattice, tables, map_, _LARGEST)
+    from_files = read_parts(inputs, settings, lattice, tables, map_, _LARGEST)
     from_memory = resample(_numbered(from_objects(objects)), settings, lattice)
     return datasets(chain(from_files, from_memory), lattice, tables)
 

@@ -137,7 +137,7 @@ class _Reader:
         register, total, failures = Register(tables, self.ids), 0, list[tuple[str, str]]()
         map_ = partial(self.workers.map_files, folder=self.scratch)
         spool = partial(_spool, self.scratch)
-        parts = read_parts(inputs.spectra, unstated, self.lattice, tables, map_, _LARGEST, spool)
+        parts = read_parts(inputs, unstated, self.lattice, tables, map_, _LARGEST, spool)
         for rows, pixels in parts:
             columns = register.columns(rows)
             failed, total = columns["read_error"] != "", total + len(rows)

@@ -7,8 +7,8 @@ import numpy as np
 
 from starloom.errors import StarloomError
 from starloom.schema import Array
-from starloom.spectra.keywords import calibration_of, per_wavelength
 from starloom.spectra.observed import Observed
+from starloom.spectra.units import calibration_of, per_wavelength
 
 _UNCERTAINTY_POWER = {"std": -2, "var": -1, "ivar": 1}
 

@@ -14,8 +14,7 @@ import pandas as pd
 
 from starloom.errors import StarloomError
 from starloom.schema import Array
-from starloom.spectra import keywords
-from starloom.spectra.keywords import LENGTHS
+from starloom.spectra import keywords, units
 from starloom.spectra.observed import FEWEST_PIXELS, Observed, are_arms
 from starloom.spectral.lattice import FWHM_PER_SIGMA
 from starloom.spectral.noise import sigma_power
@@ -23,7 +22,7 @@ from starloom.tables.headings import NAMES, PIXELS, match_headings, split_headin
 from starloom.tables.labels import degrees
 from starloom.tables.table import Table, as_names, conversion
 
-_UNIT = "|".join(name for names in LENGTHS.values() for name in names.split())
+_UNIT = "|".join(name for names in units.LENGTHS.values() for name in names.split())
 _WAVELENGTH = re.compile(
     r"(?P<log>log10|log|ln)?(?P<before>air|a|vacuum|vac)?(obs|observed|rest)?"
     r"(wavelengths?|waves?|wav|wvl|wl|lambda|lam|spectralaxis|(?=angstrom|micron|nm))(obs|rest)?"
@@ -119,13 +118,13 @@ def read_columns(
     answers = {key: {"1": "yes", "0": "no"}.get(word, word) for key, word in answers.items()}
     facts = keywords.described(ChainMap(answers, header) if answers else header)  # type: ignore[arg-type]
     flux_unit = unit["flux"] or str(header.get("BUNIT", ""))
-    shown = keywords.calibration_of(f"{roles['flux']} {flux_unit}")
+    shown = units.calibration_of(f"{roles['flux']} {flux_unit}")
     facts["flux_calibration"] = facts["flux_calibration"] or shown
     wavelength, size, air = _wavelength(
         cells["wavelength"], roles["wavelength"], unit["wavelength"]
     )
     facts["air"] = facts["air"] if air is None else air
-    factor = keywords.per_wavelength(flux_unit, wavelength, roles["flux"])
+    factor = units.per_wavelength(flux_unit, wavelength, roles["flux"])
     bad = _bad(table, masks, flux.shape, is_named=bool({"mask", "good"} & set(named or ())))
     pixels = {"wavelength": wavelength, "flux": np.where(bad, np.nan, flux * factor)}
     if (ivar := _ivar(cells, unit, flux_unit)) is not None:
@@ -133,8 +132,8 @@ def read_columns(
     pixels |= {"sigma": cells["predisp"]} if "predisp" in cells else {}
     pixels |= {"fwhm": fwhm_of_wdisp(cells["wdisp"], wavelength)} if "wdisp" in cells else {}
     pixels |= {key: cells[key] for key in ["resolving_power"] if key in cells}
-    if "fwhm" in cells and (not unit["fwhm"] or keywords.is_length(unit["fwhm"])):
-        fwhm = cells["fwhm"] * (keywords.angstroms_in(unit["fwhm"]) or size)
+    if "fwhm" in cells and (not unit["fwhm"] or units.is_length(unit["fwhm"])):
+        fwhm = cells["fwhm"] * (units.angstroms_in(unit["fwhm"]) or size)
         if unit["fwhm"] or "fwhm" in (named or {}):
             pixels["fwhm"] = fwhm
         elif fwhm.shape == flux.shape:  # One number a spectrum is its width along the slit.
@@ -206,8 +205,8 @@ def _wavelength(values: Array, heading: str, unit: str) -> tuple[Array, float, b
     assert name
     if name["log"]:
         values = np.exp(values) if name["log"] == "ln" else 10**values
-    size = keywords.angstroms_in(name["unit"] or unit) or 1
-    media = (name["before"], name["after"], name["last"], *keywords.words(unit))
+    size = units.angstroms_in(name["unit"] or unit) or 1
+    media = (name["before"], name["after"], name["last"], *units.words(unit))
     medium = next((word for word in media if word in ("air", "vac", "vacuum")), None)
     if name["before"] == "a":  # AWAV, as in FITS
         medium = "air"

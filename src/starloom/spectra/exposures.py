@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -64,28 +64,33 @@ def named_groups(groups: Iterable[Group], columns: Mapping[Any, str] | None) -> 
                 yield Named(visit or name, [source], item)
 
 
-def exposure_files(files: Mapping[str, Path], map_: FileMap = here) -> Iterator[Group]:
+def exposure_files(
+    files: Mapping[str, Path], map_: FileMap = here, alone: Container[Path] = ()
+) -> Iterator[Group]:
     """The files in groups, in their order; most are alone.
 
     A group has FITS files that name one target, position and instrument, and that start within a
-    minute. They become one row if they prove to cover different wavelengths.
+    minute. They become one row if they prove to cover different wavelengths. Files that are
+    known to be ``alone`` are not opened.
     """
-    sources = list(files)
-    starts = np.fromiter(for_each_file(_start, files.values() if sources[1:] else (), map_), _START)
-    order = np.lexsort((starts["mjd"], starts["pointing"]))
-    pointing, mjd = starts["pointing"][order], starts["mjd"][order]
-    follows = (pointing[1:] == pointing[:-1]) & (np.diff(mjd) < _TOGETHER)
-    exposures: list[list[int]] = []  # places in that order
-    for place in np.flatnonzero(follows).tolist():
-        if not exposures or exposures[-1][-1] != place:
-            exposures.append([place])
-        if mjd[place + 1] - mjd[exposures[-1][0]] < _TOGETHER:
-            exposures[-1].append(place + 1)
-    groups = (sorted(order[own].tolist()) for own in exposures if len(own) <= MOST_SEGMENTS)
-    members = {file: group for group in groups for file in group}
-    for file in range(len(sources)):
-        if (group := members.get(file, [file]))[0] == file:
-            yield {sources[member]: files[sources[member]] for member in group}
+    sources = [source for source, path in files.items() if path not in alone]
+    paths = [files[source] for source in sources] if len(sources) > 1 else []
+    starts = np.fromiter(for_each_file(_start, paths, map_), _START)
+    exposures: list[list[int]] = []
+    pointing, mjd = _UNKNOWN
+    for file in np.lexsort((starts["mjd"], starts["pointing"])).tolist():
+        own_pointing, own_mjd = starts[file].item()
+        if not (own_pointing == pointing and own_mjd - mjd < _TOGETHER):
+            exposures.append([])
+            pointing, mjd = own_pointing, own_mjd
+        exposures[-1].append(file)
+    groups = (
+        [sources[n] for n in sorted(own)] for own in exposures if 1 < len(own) <= MOST_SEGMENTS
+    )
+    members = {source: group for group in groups for source in group}
+    for source in files:
+        if (group := members.get(source, [source]))[0] == source:
+            yield {member: files[member] for member in group}
 
 
 def _start(path: Path) -> tuple[bytes, float]:

@@ -15,8 +15,9 @@ from starloom.errors import StarloomError
 from starloom.schema import Array
 from starloom.spectra import keywords
 from starloom.spectra.columns import find_roles, read_columns
-from starloom.spectra.keywords import Keywords, angstroms_in, first_of, number
+from starloom.spectra.keywords import Keywords, first_of, number
 from starloom.spectra.observed import Observed
+from starloom.spectra.units import angstroms_in
 from starloom.tables.hdus import Hdu
 from starloom.tables.headings import PIXELS
 from starloom.tables.table import Table

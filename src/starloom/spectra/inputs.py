@@ -60,6 +60,9 @@ class Inputs:
     spectra: dict[str, Path] = field(default_factory=dict)
     """Each file under its name: its path inside the folder given, or else its own name."""
     tables: list[Path] = field(default_factory=list)
+    fibres: set[Path] = field(default_factory=set)
+    """Those known to be ``is_survey_spectrum``. A large survey does not fit in the system's file
+    cache, so to look at them again would be to read the whole of it from the disk again."""
 
 
 def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap = here) -> Inputs:
@@ -80,6 +83,8 @@ def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap 
                 own[inner] = path
         kinds = for_each_file(_label_headings, own.values(), map_)
         for (inner, path), headings in zip(own.items(), kinds, strict=True):
+            if headings is None:
+                inputs.fibres.add(path)
             if not headings:
                 found.append(path)
                 names.append(inner or path.name)
@@ -139,11 +144,14 @@ def is_survey_spectrum(path: Path) -> bool:
     return bool(_SURVEY.search(read_head(path, 4 * 2880)))
 
 
-def _label_headings(path: Path) -> list[str]:
-    """The headings of a file that names stars or spectra, says something of them, and is none."""
+def _label_headings(path: Path) -> list[str] | None:
+    """The headings of a file that names stars or spectra, says something of them, and is none.
+
+    Any other file has none, and a survey's fibre has None.
+    """
     try:
         if is_survey_spectrum(path):
-            return []
+            return None
         if read_head(path).startswith(MAGIC):
             hdus = (hdu for hdu in read_hdus(path) if hdu.is_table or hdu.is_image)
             if not _could_be_labels(next(hdus).headings):

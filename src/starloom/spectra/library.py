@@ -21,7 +21,7 @@ from starloom.params.spectra import Unstated
 from starloom.schema import Array
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
 from starloom.spectra.exposures import Group, exposure_files, named_groups
-from starloom.spectra.inputs import FileMap
+from starloom.spectra.inputs import FileMap, Inputs
 from starloom.spectra.join import Labels
 from starloom.spectra.observed import Named, Unreadable
 from starloom.spectra.register import Register, Row, UniqueIds
@@ -73,7 +73,7 @@ def _resampled(named: Named, unstated: Unstated, lattice: Lattice) -> Row:
 
 
 def read_parts(
-    files: Mapping[str, Path],
+    inputs: Inputs,
     unstated: Unstated,
     lattice: Lattice,
     labels: Labels,
@@ -85,8 +85,6 @@ def read_parts(
 
     Parameters
     ----------
-    files
-        Each under its ``source``.
     labels
         Their positions serve for the shift to the barycentre.
     largest
@@ -95,7 +93,8 @@ def read_parts(
     keep
         Whichever process makes a part calls this on it, and hands back the result.
     """
-    sized = ((group, _size(group)) for group in exposure_files(files, map_))
+    groups = exposure_files(inputs.spectra, map_, alone=inputs.fibres)
+    sized = ((group, _size(group)) for group in groups)
     task = partial(_task, unstated, lattice, keep)
     given = labels if any("ra" in table.columns for table in labels) else Labels()
     for is_large, run in groupby(sized, lambda pair: pair[1] > largest):

@@ -72,8 +72,7 @@ def arms_of(spectra: list[Exposure | Unreadable]) -> list[Observed]:
 
 def _kind(source: Table) -> str:
     """An extension's name without what counts those of a kind, as in FIBER2 and FLUX_B."""
-    name = source.name.upper() if isinstance(source, Hdu) else ""
-    return re.sub(r"\d|(?<![A-Z])[A-Z](?![A-Z])|[^A-Z]", "", name)
+    return re.sub(r"\d|(?<![A-Z])[A-Z](?![A-Z])|[^A-Z]", "", source.name.upper())
 
 
 def _is_extra(source: Table, first: Table, kinds: set[str], primary: keywords.Keywords) -> bool:
@@ -117,7 +116,7 @@ def _sources(file: Opened) -> list[tuple[Table, Iterator[Observed]]]:
     """The tables that hold spectra, and the images; beside a table, those with wavelengths."""
     named = file.columns
     tables = [t for t in file.tables if len(file.tables) == 1 or _has_spectrum(t, named)]
-    tables = [t for t in tables if not NO_STAR.search(getattr(t, "name", ""))] or tables
+    tables = [t for t in tables if not NO_STAR.search(t.name)] or tables
     images = [hdu for hdu in file.hdus if hdu.is_image]
     groups = image_groups(images, named)
     if any(_has_spectrum(table, named) for table in tables):

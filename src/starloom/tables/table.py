@@ -31,6 +31,8 @@ GROUPED = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 class Table:
     """Columns under their own headings, with their ``units`` and the file's keywords, ``meta``."""
 
+    name = ""
+    """A FITS extension's."""
     decimal_mark: str | None = None
 
     def __init__(
