@@ -126,9 +126,8 @@ def write_store(
     start = first.sizes.get(along, 0)
     for piece in pieces:
         draft.resize(stop := start + piece.sizes[along])
-        draft.write(
-            start, {str(n): v.values for n, v in piece.variables.items() if along in v.dims}
-        )
+        rows = {str(n): v.values for n, v in piece.variables.items() if along in v.dims}
+        draft.write_chunks(start, rows)
         start = stop
     draft.seal(kind, params or {})
 
@@ -160,7 +159,8 @@ class Draft:
             example.isel({self.along: slice(1)}),
             lambda variable: {self.along: PIXEL_BLOCK if "wavelength" in variable.dims else BLOCK},
         )
-        self.resize(rows)
+        if rows != 1:
+            self.resize(rows)
 
     def resize(self, rows: int) -> None:
         """Make room for this many rows in all."""
@@ -168,18 +168,16 @@ class Draft:
             if self.along in (array.metadata.dimension_names or ()):  # type: ignore[union-attr]
                 array.resize((rows, *array.shape[1:]))
 
-    def write(self, start: int, arrays: Mapping[str, Array]) -> None:
-        """Write rows from ``start`` on. Each file appears at once, so this may be repeated."""
-        for name, values in arrays.items():
-            self._array(name)[start : start + len(values)] = values
-
     def write_chunks(self, start: int, arrays: Mapping[str, Array]) -> Checksums:
-        """Write the rows of one chunk of each array of a table, and give its checksum."""
-        self.write(start, arrays)
-        files = (
-            f"{name}/c/{start // self._array(name).chunks[0]}" + "/0" * (values.ndim - 1)
-            for name, values in arrays.items()
-        )
+        """Write rows from ``start`` on, and give the checksum of each array's chunk there.
+
+        Each file appears at once, so this may be repeated.
+        """
+        files = []
+        for name, values in arrays.items():
+            array = zarr.open_array(self.path / name, mode="r+", zarr_format=3)
+            array[start : start + len(values)] = values
+            files.append(f"{name}/c/{start // array.chunks[0]}" + "/0" * (values.ndim - 1))
         # A chunk that holds only the fill value has no file.
         return {file: sha256(self.path / file) for file in files if (self.path / file).exists()}
 
@@ -203,9 +201,6 @@ class Draft:
             FILES: json.dumps(checksums),
         }
         _reseal(self.path, lambda attrs: attrs | origin)
-
-    def _array(self, name: str) -> Any:
-        return zarr.open_array(self.path / name, mode="r+", zarr_format=3)
 
 
 @contextmanager
