@@ -7,14 +7,14 @@ import random
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
 from starloom.errors import StarloomError
 from starloom.grid.models import ModelGrid
@@ -79,6 +79,11 @@ class BoszModel:
             f"am{_code(feh)}c{_code(self.carbon)}o{_code(alpha)}t{teff:.0f}g{10 * logg:02.0f}"
             f"v{self.microturbulence}0modrt0b{self.resolving_power}rs.fits"
         )
+
+    def address(self, template: str, name: str) -> str:
+        """The URL of a file of this model. The readers take a 2017 name with or without prefix."""
+        fields = dict(zip(LABELS, self.labels, strict=True)) | vars(self)
+        return template.format(name=f"bosz2017_{name}" if self.release == 2017 else name, **fields)
 
 
 def wavelength_file(resolving_power: int) -> str:
@@ -234,46 +239,29 @@ def download_bosz(settings: Bosz, cache: Path, target: Path) -> None:
     random.Random(0).shuffle(nodes)
     template = download.url_2024 if download.release == 2024 else download.url_2017
 
-    def address(template: str, name: str, model: BoszModel) -> str:
-        feh, alpha = model.labels[2:]
-        power = model.resolving_power
-        if download.release == 2017:
-            name = f"bosz2017_{name}"  # the archive's name, which the readers take with or without
-        return template.format(
-            name=name, resolving_power=power, feh=feh, alpha=alpha, carbon=model.carbon
-        )
-
-    def bring(url: str, name: str) -> None:
-        link_or_copy(fetch(url, cache / name), target / name)
-
     def bring_first(choices: list[BoszModel]) -> bool:
         for model in choices:
-            try:
-                bring(address(template, model.name, model), model.name)
-            except NotFoundError:
-                continue
-            return True
+            with suppress(NotFoundError):
+                url = model.address(template, model.name)
+                link_or_copy(fetch(url, cache / model.name), target / model.name)
+                return True
         return False
 
     cache.mkdir(parents=True, exist_ok=True)
     first = nodes[0][0]
     if download.release == 2024:
         name = wavelength_file(download.resolving_power)
-        bring(address(download.url_2024_wavelengths, name, first), name)
-    found, pool = 0, ThreadPoolExecutor(_CONNECTIONS)
-    try:
-        outcomes = pool.map(bring_first, nodes)
-        shown = tqdm(outcomes, "Downloading", len(nodes), leave=False, disable=None)
-        for asked, outcome in enumerate(shown, 1):
-            found += outcome
-            if not found and asked == min(_TRIAL, len(nodes)):
-                raise StarloomError(
-                    f"The archive has none of the first {asked} models asked for, such as "
-                    f"{address(template, first.name, first)}. Check the address and the other "
-                    "settings under models.bosz in params.yaml."
-                )
-    finally:
-        pool.shutdown(cancel_futures=True)
+        url = first.address(download.url_2024_wavelengths, name)
+        link_or_copy(fetch(url, cache / name), target / name)
+    found = 0
+    for part in (nodes[:_TRIAL], nodes[_TRIAL:]):
+        found += sum(thread_map(bring_first, part, max_workers=_CONNECTIONS, disable=None))
+        if not found:
+            raise StarloomError(
+                f"The archive has none of the first {len(part)} models asked for, such as "
+                f"{first.address(template, first.name)}. Check the address and the other "
+                "settings under models.bosz in params.yaml."
+            )
     holes = len(nodes) - found
     print(f"BOSZ {download.release}: {found:,} models, {holes:,} holes.", file=sys.stderr)
 

@@ -4,7 +4,7 @@ Every model is read at one line width, which gives its coefficients. The vectors
 are then regressed on a subset of the models, so most of the cube is never needed.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,12 @@ import xarray as xr
 from scipy.linalg import qr
 from scipy.ndimage import uniform_filter1d
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from starloom.errors import StarloomError
 from starloom.grid.cube import CHUNKS, make_cube
 from starloom.grid.interpolation import Nodes
-from starloom.grid.models import SEARCH_WINDOW_KMS, ModelGrid, Planes
+from starloom.grid.models import SEARCH_WINDOW_KMS, ModelGrid, Planes, describe
 from starloom.params.grid import BasisSettings, Cube
 from starloom.schema import LABELS, Array
 from starloom.spectral.extinction import extinction_curve, extinction_slope
@@ -44,65 +45,44 @@ def write_cube(
     write_store(cube, path, "grid", settings.model_dump(), chunks=CHUNKS)
 
 
-def write_basis(
-    planes: Planes,
-    settings: BasisSettings,
-    path: Path,
-    progress: Callable[[float], None] = lambda fraction: None,
-) -> dict[str, float]:
-    """Factorise a cube, and store its basis.
+def write_basis(planes: Planes, settings: BasisSettings, path: Path) -> dict[str, float]:
+    """Store the basis of a cube. Gives its rank, and the median and largest rms error in ln flux.
 
-    Parameters
-    ----------
-    planes
-        Those of a stored cube, or ones that are computed on demand. Both give the same basis.
-    settings, path
-        How closely to factorise, and where to write.
-    progress
-        Called now and then with the fraction of the work that is done.
-
-    Returns
-    -------
-    dict
-        The rank, and the median and the largest rms error in ln flux.
+    The planes of a stored cube, and ones that are computed on demand, give the same basis.
     """
     with threadpool_limits(1):  # the last digits must not depend on the number of cores
-        basis = factorise(planes, settings, progress)
+        basis = _factorised(planes, settings)
     write_store(basis, path, "basis", settings.model_dump(), chunks={"sigma": 1})
     return {name: basis.attrs[name] for name in ("rank", "median_error", "largest_error")}
 
 
-def factorise(
-    planes: Planes, settings: BasisSettings, progress: Callable[[float], None]
-) -> xr.Dataset:
-    """The content of basis.zarr; ``progress`` is told the fraction of the work that is done."""
+def _factorised(planes: Planes, settings: BasisSettings) -> xr.Dataset:
     nodes, lattice, count = Nodes.of(planes.labels), planes.lattice, len(planes.labels)
     window = lattice.pixels_in(SEARCH_WINDOW_KMS)
-    reference = int(np.abs(planes.sigma - _REFERENCE_SIGMA).argmin())
+    nearest = int(np.abs(planes.sigma - _REFERENCE_SIGMA).argmin())
+    reference = slice(nearest, nearest + 1)
     most = np.clip(_SAMPLE_VALUES // lattice.size, 3 * settings.max_rank, _SAMPLE)
     sampled = np.random.default_rng(0).permutation(count) < most
     block = int(np.clip(_BLOCK_VALUES // lattice.size, 16, _BLOCK))
 
-    def read(rows: Array) -> Array:
-        progress(0.45 * rows[0] / count)
-        return np.asarray(planes.read(rows, slice(reference, reference + 1))[0])
+    def blocks(wanted: Array, task: str) -> Iterable[Array]:
+        rows = np.flatnonzero(wanted)
+        starts = tqdm(range(0, len(rows), block), task, leave=False, disable=None)
+        return (rows[start : start + block] for start in starts)
 
-    sample = np.concatenate([read(rows) for rows in _blocks(sampled, block)])
+    sample = np.vstack([planes.read(rows, reference)[0] for rows in blocks(sampled, "Sampling")])
     covered = np.isfinite(sample).all(axis=0)
     if not covered.any():
         raise StarloomError(f"{planes.name}: the models have no wavelength in common")
 
-    def on_covered(flux: Array, rows: Array) -> Array:
+    def read(rows: Array, widths: slice) -> Array:
+        flux = planes.read(rows, widths)
         flux = flux if covered.all() else flux.compress(covered, axis=-1)
-        whole = np.isfinite(flux).reshape(-1, *flux.shape[-2:]).all(axis=(0, 2))
-        if not whole.all():
-            raise StarloomError(
-                f"{planes.name}: {planes.describe(rows[whole.argmin()])} covers fewer wavelengths "
-                "than the others"
-            )
+        if not (whole := np.isfinite(flux).all(axis=(0, 2))).all():
+            name = describe(planes, rows[whole.argmin()])
+            raise StarloomError(f"{name} covers fewer wavelengths than the others")
         return flux
 
-    sample = on_covered(sample, np.flatnonzero(sampled))
     weight, ln_scale = np.empty(count, np.float32), np.empty(count, np.float32)
 
     def measure(flux: Array, rows: Array) -> tuple[Array, Array]:
@@ -112,22 +92,20 @@ def factorise(
         return ln_flux - ln_scale[rows, None], lines
 
     rows = np.flatnonzero(sampled)
-    sample, sample_lines = measure(sample, rows)
+    sample, sample_lines = measure(sample.compress(covered, axis=1), rows)
     shapes = _Factors(sample, weight[rows], count, window, settings.max_rank, settings.tolerance)
     lines = _Factors(sample_lines, weight[rows], count, window, _SEARCH_RANK, 1e-4)
     shapes.project(sample, rows)
     lines.project(sample_lines, rows)
     del sample, sample_lines
-    for rows in _blocks(~sampled, block):
-        shape, own_lines = measure(on_covered(read(rows), rows), rows)
+    for rows in blocks(~sampled, "Projecting"):
+        shape, own_lines = measure(read(rows, reference)[0], rows)
         shapes.project(shape, rows)
         lines.project(own_lines, rows)
 
     chosen, importance = _regressed(shapes.coefficients * weight[:, None])
-    for rows in _blocks(chosen, block):
-        progress(0.6 + 0.35 * chosen[: rows[0]].sum() / chosen.sum())
-        flux = on_covered(planes.read(rows, slice(None)), rows)
-        weights = weight[rows] ** 2 * importance[rows]
+    for rows in blocks(chosen, "Regressing"):
+        flux, weights = read(rows, slice(None)), weight[rows] ** 2 * importance[rows]
         shapes.regress([np.log(plane) - ln_scale[rows, None] for plane in flux], rows, weights)
         lines.regress([_lines(plane, window) for plane in flux], rows, weights)
 
@@ -154,12 +132,6 @@ def factorise(
             "largest_error": float(shapes.errors.max()),
         },
     )
-
-
-def _blocks(wanted: Array, size: int) -> list[Array]:
-    """The rows that are wanted, in runs of this size."""
-    rows = np.flatnonzero(wanted)
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _lines(flux: Array, window: int) -> Array:
@@ -207,9 +179,8 @@ class _Factors:
         unexplained = np.einsum("ij,ij->i", centred, centred)[:, None]
         unexplained = unexplained + explained[:, -1:] - explained
         error = np.sqrt(unexplained / sample.shape[1]) / weight[:, None]
-        self.directions = directions[
-            : 1 + int((np.quantile(error, 0.95, axis=0) > tolerance).sum())
-        ]
+        too_few = np.quantile(error, 0.95, axis=0) > tolerance
+        self.directions = directions[: 1 + too_few.sum()]
         size = len(self.directions) + 1
         self.coefficients, self.errors = np.ones((count, size), np.float32), np.zeros(count)
         self.normal = np.zeros((size, size))

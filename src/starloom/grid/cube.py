@@ -1,17 +1,19 @@
 """The cube: every model broadened to each line width, and integrated over lattice pixels."""
 
 from collections.abc import Iterator
+from itertools import groupby, islice
 
 import numpy as np
 import xarray as xr
 from scipy import fft
 
 from starloom.errors import StarloomError
-from starloom.grid.models import ModelGrid, Planes, describe_model
+from starloom.grid.models import ModelGrid, Planes, describe
 from starloom.params.grid import Cube
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.spectral.resample import rebin
+from starloom.tables.files import naming
 
 CHUNKS = {"sigma": 1, "model": 128}
 _NARROWEST = 0.65
@@ -23,19 +25,9 @@ _BATCH_VALUES = 200_000
 
 
 def make_cube(models: ModelGrid, settings: Cube, lattice: Lattice = DEFAULT_LATTICE) -> xr.Dataset:
-    """A dask-backed cube (Lazarz et al. 2022, §2.4).
+    """A dask-backed cube of ``convolved`` models.
 
-    Parameters
-    ----------
-    models, settings
-        The spectra, and the line widths to give them.
-    lattice
-        The cube's wavelengths; by default those of the default settings.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``flux`` on (sigma, model, wavelength), in erg/s/cm²/Å; NaN where a model has no data.
+    Its ``flux`` is on (sigma, model, wavelength), in erg/s/cm²/Å; NaN where a model has no data.
     """
     import dask
     import dask.array
@@ -79,14 +71,7 @@ def planes_of(cube: xr.Dataset) -> Planes:
 def convolved(models: ModelGrid, settings: Cube, lattice: Lattice) -> Planes:
     """The models at each line width (Lazarz et al. 2022, §2.4), computed as they are read.
 
-    Parameters
-    ----------
-    models
-        The spectra to broaden. Their own resolving power is allowed for.
-    settings
-        The range and the number of line widths.
-    lattice
-        The pixels to integrate over.
+    Their own resolving power is allowed for.
     """
     own = float(lattice.sigma_of(models.resolving_power))
     asked = settings.narrowest_kms
@@ -98,91 +83,63 @@ def convolved(models: ModelGrid, settings: Cube, lattice: Lattice) -> Planes:
             f"grid.narrowest_kms and the models' own sigma, {own * lattice.pixel_speed:.1f} km/s"
         )
     sigma = np.geomspace(narrowest, broadest, settings.widths)
-    read = _Convolver(models, lattice, sigma)
+    margin = int(8 * sigma[-1]) + 8
+
+    def read(rows: Array, planes: slice) -> Array:
+        flux, done = np.empty((len(sigma[planes]), len(rows), lattice.size), np.float32), 0
+        for wavelength, batch in _batches(models, rows):
+            with naming(describe(models, rows[done])):
+                found, covered = _broadened(wavelength, batch, own, sigma[planes], lattice, margin)
+            if not (positive := ((found > 0) | ~covered).all(axis=(0, 2))).all():
+                name = describe(models, rows[done + positive.argmin()])
+                raise StarloomError(f"{name} has flux that is missing, zero or negative")
+            found[..., ~covered] = np.nan
+            flux[:, done : done + len(batch)] = found
+            done += len(batch)
+        return flux
+
     return Planes(models.name, models.labels, lattice, sigma, read, models.files)
 
 
-class _Convolver:
-    """Convolves on cells finer than the lattice, and fine enough to place the models' lines."""
-
-    def __init__(self, models: ModelGrid, lattice: Lattice, sigma: Array) -> None:
-        self.models, self.lattice, self.sigma = models, lattice, sigma
-        self.own = float(lattice.sigma_of(models.resolving_power))
-        self.cells_per_pixel = 2 if self.own > 0.5 else 4 if self.own > 0.15 else 16
-        self.margin = int(8 * sigma[-1]) + 8
-        self.padded = fft.next_fast_len(lattice.size + 2 * self.margin, real=True)
-        cells = np.arange(self.padded * self.cells_per_pixel + 1) / self.cells_per_pixel
-        self.edges = lattice.wavelength_at(cells - self.margin - 0.5)
-
-    def __call__(self, rows: Array, planes: slice) -> Array:
-        sigma = self.sigma[planes]
-        flux = np.empty((len(sigma), len(rows), self.lattice.size), np.float32)
-        sampling, done = None, 0
-        for wavelength, batch in self._batches(rows):
-            if sampling is None or not np.array_equal(wavelength, sampling.wavelength):
-                sampling = _Sampling(self, wavelength, sigma, rows[done])
-            place = slice(done, done + len(batch))
-            flux[:, place], done = self._broaden(batch, sampling, rows[place]), place.stop
-        return flux
-
-    def _batches(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        """Wavelengths, and the flux of a few consecutive models that share them."""
-        shared, batch = np.empty(0), list[Array]()
-        for row in rows:
-            wavelength, flux = self.models.read(int(row))
-            full = len(batch) * len(shared) >= _BATCH_VALUES
-            if batch and (full or not np.array_equal(wavelength, shared)):
-                yield shared, np.array(batch)
-                batch = []
-            shared = wavelength
-            batch.append(flux)
-        if batch:
-            yield shared, np.array(batch)
-
-    def name_of(self, row: int) -> str:
-        models = self.models
-        return f"{models.name}: {describe_model(models.labels, models.files, row)}"
-
-    def _broaden(self, models: Array, sampling: "_Sampling", rows: Array) -> Array:
-        fine = rebin(sampling.wavelength[sampling.used], models[:, sampling.used], sampling.edges)
-        spectrum = fft.dct(np.pad(fine.astype(np.float32), ((0, 0), sampling.ends), mode="edge"))
-        flux = np.empty((len(sampling.damping), len(models), self.lattice.size), np.float32)
-        step = self.cells_per_pixel
-        inside = slice(self.margin * step, (self.margin + self.lattice.size) * step)
-        for plane, damping in zip(flux, sampling.damping, strict=True):
-            smooth = fft.idct(spectrum * damping, overwrite_x=True)[:, inside]
-            plane[:] = sum(smooth[:, cell::step] for cell in range(step)) / np.float32(step)
-        positive = ((flux > 0) | ~sampling.covered).all(axis=(0, 2))
-        if not positive.all():
-            name = self.name_of(rows[positive.argmin()])
-            raise StarloomError(f"{name} has flux that is missing, zero or negative")
-        flux[..., ~sampling.covered] = np.nan
-        return flux
+def _batches(models: ModelGrid, rows: Array) -> Iterator[tuple[Array, Array]]:
+    """Wavelengths, and the flux of a few consecutive models that share them."""
+    for _, alike in groupby(map(models.read, rows.tolist()), lambda model: model[0].tobytes()):
+        for wavelength, flux in alike:
+            more = islice(alike, _BATCH_VALUES // len(wavelength))  # noqa: B031
+            yield wavelength, np.array([flux, *(own for _, own in more)])
 
 
-class _Sampling:
-    """What all models with the same wavelengths share: their cells, and the filters."""
+def _broadened(
+    wavelength: Array, flux: Array, own: float, sigma: Array, lattice: Lattice, margin: int
+) -> tuple[Array, Array]:
+    """(plane, model, lattice pixel) flux, and which of the pixels the models cover.
 
-    def __init__(self, parent: _Convolver, wavelength: Array, sigma: Array, row: int) -> None:
-        lattice, edges, step = parent.lattice, parent.edges, parent.cells_per_pixel
-        cells = np.flatnonzero((edges[:-1] >= wavelength[0]) & (edges[1:] <= wavelength[-1]))
-        self.covered = np.zeros(lattice.size, bool)
-        if len(cells) > 6 * step:
-            self.edges = edges[cells[0] : cells[-1] + 2]
-            self.covered = lattice.within((self.edges[3 * step], self.edges[-3 * step]))
-        if self.covered.sum() < min(_FEWEST_PIXELS, lattice.size // 2):
-            raise StarloomError(
-                f"{parent.name_of(row)} spans {wavelength[0]:.0f}–{wavelength[-1]:.0f} Å, too "
-                f"little of {lattice.wavelength[0]:.0f}–{lattice.wavelength[-1]:.0f} Å"
-            )
-        low, high = np.searchsorted(wavelength, self.edges[[0, -1]])
-        self.used = slice(max(low - 4, 0), high + 4)
-        self.wavelength = wavelength
-        self.ends = (cells[0], len(edges) - 2 - cells[-1])
+    They are convolved on cells that are fine enough to place their lines, and that reach
+    ``margin`` past the lattice. That, their ``own`` width and each plane's are in lattice pixels.
+    """
+    step = 2 if own > 0.5 else 4 if own > 0.15 else 16
+    padded = fft.next_fast_len(lattice.size + 2 * margin, real=True)
+    edges = lattice.wavelength_at(np.arange(padded * step + 1) / step - margin - 0.5)
+    inside = np.flatnonzero((edges >= wavelength[0]) & (edges <= wavelength[-1]))
+    edges, covered = edges[inside], np.zeros(lattice.size, bool)
+    if len(edges) > 6 * step + 1:
+        covered = lattice.within((edges[3 * step], edges[-3 * step]))
+    if covered.sum() < min(_FEWEST_PIXELS, lattice.size // 2):
+        first, last = wavelength[[0, -1]]
+        raise StarloomError(f"it spans {first:.0f}–{last:.0f} Å, too little of {lattice}")
+    low, high = np.searchsorted(wavelength, edges[[0, -1]])
+    used = slice(max(low - 4, 0), high + 4)
+    fine = rebin(wavelength[used], flux[:, used], edges).astype(np.float32)
+    spectrum = fft.dct(np.pad(fine, ((0, 0), (inside[0], padded * step - inside[-1])), mode="edge"))
 
-        # Rebinning undoes the model's own pixels, whose width its resolving power includes.
-        pixel = np.median(np.diff(lattice.position_of(wavelength[self.used])))
-        variance = sigma**2 - max(parent.own**2 - pixel**2 / 12, 0)
-        frequency = np.arange(len(edges) - 1, dtype=np.float32) / (2 * parent.padded)
-        exponent = np.outer(variance.astype(np.float32), 2 * np.pi**2 * frequency**2)
-        self.damping = np.exp(-np.minimum(exponent, 40))
+    # Rebinning undoes the model's own pixels, whose width its resolving power includes.
+    pixel = np.median(np.diff(lattice.position_of(wavelength[used])))
+    variances = (sigma**2 - max(own**2 - pixel**2 / 12, 0)).astype(np.float32)
+    frequency = np.arange(padded * step, dtype=np.float32) / (2 * padded)
+    found = np.empty((len(sigma), len(flux), lattice.size), np.float32)
+    for plane, variance in zip(found, variances, strict=True):
+        damping = np.exp(-np.minimum(variance * (2 * np.pi**2 * frequency**2), 40))
+        smooth = fft.idct(spectrum * damping, overwrite_x=True)
+        smooth = smooth[:, margin * step : (margin + lattice.size) * step]
+        plane[:] = sum(smooth[:, cell::step] for cell in range(step)) / np.float32(step)
+    return found, covered

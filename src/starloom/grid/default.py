@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
-from tqdm import tqdm
 
 from starloom.errors import StarloomError
 from starloom.grid.basis import Basis
@@ -39,49 +38,35 @@ def cached_basis(
 ) -> Basis:
     """The basis of some models on a lattice, from the cache if it is there and undamaged.
 
-    Parameters
-    ----------
-    load
-        Reads the models. It is called only if the basis must be built.
-    identity
-        Any text that changes when the models do.
-    lattice, cube, basis
-        The wavelengths, and the settings of the line widths and of the factorisation.
+    ``load`` reads the models, and ``identity`` is any text that changes when they do.
     """
     parts = identity, lattice, cube.model_dump(), basis.model_dump(), code_key(*_BUILT_BY)
     path = cache_folder() / f"basis-{hashlib.sha256(repr(parts).encode()).hexdigest()[:16]}.zarr"
     if found := _if_whole(path):
-        with suppress(OSError):
-            os.utime(path)  # marks it as in use
         return found
+    from starloom.grid.build import write_basis
+    from starloom.grid.cube import convolved
+    from starloom.grid.odd_models import without_odd_models
+
     try:
         with FileLock(path.with_suffix(".lock")):
             if found := _if_whole(path):  # another process has built it in the meantime
                 return found
             remove_unused(path.parent.glob("basis-*.zarr"), _UNUSED_DAYS)
-            _build(load(), lattice, cube, basis, path)
+            planes = without_odd_models(convolved(load(), cube, lattice))
+            print(f"Preparing the grid for {lattice}, once, in {path.parent}", file=sys.stderr)
+            shutil.rmtree(path, ignore_errors=True)  # if it is there, it is damaged
+            with drafting(path) as draft:
+                write_basis(planes, basis, draft.path)
     except OSError as error:
         raise StarloomError(f"{path} cannot be written: {error.strerror or error}") from error
     return Basis.open(path)
 
 
 def _if_whole(path: Path) -> Basis | None:
+    with suppress(OSError):
+        os.utime(path)  # marks it as in use
     try:
         return Basis.open(path)
     except (StarloomError, OSError):
         return None
-
-
-def _build(
-    models: ModelGrid, lattice: Lattice, cube: grid.Cube, basis: grid.BasisSettings, path: Path
-) -> None:
-    from starloom.grid.build import write_basis
-    from starloom.grid.cube import convolved
-    from starloom.grid.odd_models import without_odd_models
-
-    planes = without_odd_models(convolved(models, cube, lattice))
-    print(f"Preparing the grid for {lattice}, once, in {path.parent}", file=sys.stderr)
-    shutil.rmtree(path, ignore_errors=True)  # if it is there, it is damaged
-    shown = tqdm(total=1, bar_format="{l_bar}{bar}| {remaining}", leave=False, disable=None)
-    with drafting(path) as draft, shown:
-        write_basis(planes, basis, draft.path, lambda done: shown.update(done - shown.n))

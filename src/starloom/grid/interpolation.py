@@ -116,22 +116,19 @@ class Nodes:
 
         A wide gap in an axis counts as missing nodes, spaced like those beside it.
         """
+        from scipy.ndimage import map_coordinates
+
         places = [
             np.interp(x, axis, np.arange(len(axis)))
             for x, axis in zip(points.T, self.axes, strict=True)
         ]
-        share = np.zeros(len(points))
-        for rounding in product((np.floor, np.ceil), repeat=4):
-            corner = np.array([near(x) for near, x in zip(rounding, places, strict=True)])
-            upper = np.array([near is np.ceil for near in rounding])[:, None]
-            weight = np.where(upper, np.mod(places, 1), 1 - np.mod(places, 1)).prod(axis=0)
-            share += weight * ~self.present[tuple(np.nan_to_num(corner).astype(int))]
+        missing = (~self.present).astype(float)
+        share = map_coordinates(missing, np.nan_to_num(places), order=1, mode="nearest")
         for axis, widest, place in zip(self.axes, _WIDEST_STEPS, places, strict=True):
             steps = np.r_[0, np.diff(axis), 0]
             beside = np.maximum(steps[:-2], steps[2:])
-            for gap in np.flatnonzero(
-                (steps[1:-1] > np.maximum(widest, 3 * beside)) & (beside > 0)
-            ):
+            wide = (steps[1:-1] > np.maximum(widest, 3 * beside)) & (beside > 0)
+            for gap in np.flatnonzero(wide):
                 depth = np.minimum(place - gap, gap + 1 - place) * steps[gap + 1] / beside[gap]
                 share = np.maximum(share, depth.clip(0, 1))
         inside = (points >= self.bounds[0] - 1e-9) & (points <= self.bounds[1] + 1e-9)

@@ -14,13 +14,6 @@ SEARCH_WINDOW_KMS = 20_709.0
 """The width of the running mean that parts a model's lines from its continuum, in the search."""
 
 
-def describe_model(labels: Array, files: Sequence[str], row: int) -> str:
-    """One model's labels, and its file if that is known, for a message."""
-    teff, logg, feh, alpha = labels[row]
-    words = f"Teff {teff:g}, log g {logg:g}, [Fe/H] {feh:g}, [α/Fe] {alpha:g}"
-    return f"{files[row]} ({words})" if files else f"the model at {words}"
-
-
 @dataclass(frozen=True)
 class ModelGrid:
     """Labelled model spectra that are read on demand."""
@@ -51,10 +44,6 @@ class Planes:
     flux in erg/s/cm²/Å, which is NaN where a model has no data."""
     files: Sequence[str] = ()
 
-    def describe(self, row: int) -> str:
-        """One model's labels, and its file if that is known."""
-        return describe_model(self.labels, self.files, row)
-
     def without(self, rows: Array) -> "Planes":
         """The same planes, with holes in place of these models."""
         kept = np.delete(np.arange(len(self.labels)), rows)
@@ -64,6 +53,13 @@ class Planes:
             read=lambda wanted, planes: self.read(kept[wanted], planes),
             files=[self.files[row] for row in kept.tolist()] if self.files else (),
         )
+
+
+def describe(models: ModelGrid | Planes, row: int) -> str:
+    """One model's grid and labels, and its file if that is known, for a message."""
+    words = "Teff {:g}, log g {:g}, [Fe/H] {:g}, [α/Fe] {:g}".format(*models.labels[row])
+    model = f"{models.files[row]} ({words})" if models.files else f"the model at {words}"
+    return f"{models.name}: {model}"
 
 
 STARTER = "starter"

@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.sparse import csr_array
 
 from starloom.grid.interpolation import Nodes
-from starloom.grid.models import SEARCH_WINDOW_KMS, STARTER, Planes
+from starloom.grid.models import SEARCH_WINDOW_KMS, STARTER, Planes, describe
 from starloom.schema import Array
 
 _SKETCH = 192
@@ -40,7 +40,7 @@ def without_odd_models(planes: Planes) -> Planes:
     for row in rows[:_LISTED]:
         kind = odd[row].argmax()
         print(
-            f"{planes.name}: {planes.describe(row)} is left out. It lies {misses[row, kind]:.1%} "
+            f"{describe(planes, row)} is left out. It lies {misses[row, kind]:.1%} "
             f"rms from what its neighbours predict, where {usual[row, kind]:.1%} is usual. "
             "Check its file and its labels.",
             file=sys.stderr,

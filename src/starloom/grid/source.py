@@ -15,12 +15,16 @@ from starloom.schema import LABELS, Array
 from starloom.spectra.exposures import read_file
 from starloom.spectra.inputs import Inputs, find_inputs
 from starloom.spectra.join import Labels
-from starloom.spectra.observed import Observed, Unreadable
+from starloom.spectra.observed import Unreadable
 from starloom.spectral.lattice import Lattice, air_to_vacuum
 from starloom.spectral.noise import is_normalised
 
 MAX_MODELS = 100_000
 """The cube of this many takes 31 GB."""
+_SAMPLE = 9
+"""Models read at once, to learn the grid's resolution, range and units."""
+_CGS = (0.4, 2.0)
+"""Surface flux over a black body's, for a typical model; intensity or Eddington flux is below."""
 
 
 def load_models(project: Project, lattice: Lattice | None = None) -> ModelGrid:
@@ -29,7 +33,6 @@ def load_models(project: Project, lattice: Lattice | None = None) -> ModelGrid:
     The models must cover ``lattice``, which is the project's unless another is given.
     """
     settings = project.params.models
-    check_release(settings)
     name, folder = settings.folder, project.root / settings.folder
     inputs = find_inputs([folder] if folder.exists() else [])
     if settings.source != "folder" and (inputs.spectra or inputs.tables):
@@ -60,22 +63,6 @@ def load_models(project: Project, lattice: Lattice | None = None) -> ModelGrid:
     return grid
 
 
-def check_release(settings: Models) -> None:
-    """Refuse a BOSZ release without models.source set to bosz, and the reverse."""
-    if (settings.source == "bosz") != bool(settings.bosz.download.release):
-        raise StarloomError(
-            f"models.source is {settings.source}, and models.bosz.download.release is "
-            f"{settings.bosz.download.release or 'null'}. To download BOSZ, set the first to bosz "
-            "and the second to 2017 or 2024. For any other source, set the second to null."
-        )
-
-
-_SAMPLE = 9
-"""Models read at once, to learn the grid's resolution, range and units."""
-_CGS_RANGE = (0.4, 2.0)
-"""Surface flux over a black body's, for a typical model; intensity or Eddington flux is below."""
-
-
 def read_labelled_models(
     folder: str, inputs: Inputs, settings: Models, lattice: Lattice
 ) -> ModelGrid:
@@ -84,16 +71,16 @@ def read_labelled_models(
     labels = np.array(sorted(nodes))
     paths = [nodes[tuple(row)] for row in labels]
     rows = np.unique(np.linspace(0, len(paths) - 1, _SAMPLE).astype(int))
-    power = _resolving_power(paths[0], _open(paths[0]), settings)
+    power = _read(paths[0], settings, lattice)[2]
 
     def unscaled(index: int) -> tuple[Array, Array]:
-        path, model = paths[index], _open(paths[index])
-        if (own := _resolving_power(path, model, settings)) != power:
+        wavelength, flux, own = _read(paths[index], settings, lattice)
+        if own != power:
             raise StarloomError(
-                f"{path} has a resolving power of {own:g}, and {paths[0]} of {power:g}. All the "
-                "models need the same one."
+                f"{paths[index]} has a resolving power of {own:g}, and {paths[0]} of {power:g}. "
+                "All the models need the same one."
             )
-        return _in_vacuum(path, model, settings, lattice)
+        return wavelength, flux
 
     sample = [unscaled(row) for row in rows]
     if all(is_normalised(flux) and flux.max() < 2 for _, flux in sample):
@@ -101,17 +88,14 @@ def read_labelled_models(
             f"The models in {folder} are continuum-normalised. The fit needs their full flux."
         )
     span = np.median([_span(wavelength, lattice) for wavelength, _ in sample], axis=0)
-    factor = settings.flux_factor
+    ratios = [_over_black_body(*sample[i], labels[row, 0]) for i, row in enumerate(rows)]
+    factor = settings.flux_factor or (1.0 if _CGS[0] < np.median(ratios) < _CGS[1] else None)
     if factor is None:
-        ratios = [_over_black_body(*sample[i], labels[row, 0]) for i, row in enumerate(rows)]
-        if _CGS_RANGE[0] < np.median(ratios) < _CGS_RANGE[1]:
-            factor = 1.0
-        else:
-            _note(
-                f"{folder}: the flux is not surface flux in erg/s/cm²/Å, so each model is scaled "
-                "to a black body's. Labels do not depend on this; for exact absolute fluxes in "
-                "predictions, set models.flux_factor."
-            )
+        _note(
+            f"{folder}: the flux is not surface flux in erg/s/cm²/Å, so each model is scaled to a "
+            "black body's. Labels do not depend on this; for exact absolute fluxes in "
+            "predictions, set models.flux_factor."
+        )
 
     def read(index: int) -> tuple[Array, Array]:
         wavelength, flux = unscaled(index)
@@ -121,9 +105,8 @@ def read_labelled_models(
                 f"{paths[index]} is cut short: it covers {low:.0f}–{high:.0f} Å, and other models "
                 f"cover {span[0]:.0f}–{span[1]:.0f} Å. Replace it, or remove it to leave a hole."
             )
-        return wavelength, flux * (
-            factor or 1 / _over_black_body(wavelength, flux, labels[index, 0])
-        )
+        scale = factor or 1 / _over_black_body(wavelength, flux, labels[index, 0])
+        return wavelength, flux * scale
 
     names = {path: name for name, path in inputs.spectra.items()}
     return ModelGrid(Path(folder).name, labels, power, read, [names[path] for path in paths])
@@ -170,29 +153,20 @@ def _nodes(folder: str, inputs: Inputs) -> dict[tuple[float, ...], Path]:
     return nodes
 
 
-def _open(path: Path) -> Observed:
-    model, *others = islice(read_file(path), 2)
-    if isinstance(model, Unreadable):
-        raise StarloomError(f"{path}: {model.reason}")
-    if others or len(model) > 1:
+def _read(path: Path, settings: Models, lattice: Lattice) -> tuple[Array, Array, float]:
+    """A model's vacuum wavelengths near the lattice, its flux there, and its resolving power."""
+    first, *others = islice(read_file(path), 2)
+    if isinstance(first, Unreadable):
+        raise StarloomError(f"{path}: {first.reason}")
+    if others or len(first) > 1:
         raise StarloomError(f"{path} holds several spectra; each model needs a file of its own")
-    return model[0]
-
-
-def _resolving_power(path: Path, model: Observed, settings: Models) -> float:
-    if settings.resolving_power:
-        return settings.resolving_power
-    if model.resolving_power is None or np.ptp(model.resolving_power):
+    model = first[0]
+    power = settings.resolving_power or model.resolving_power
+    if power is None or np.ptp(power):
         raise StarloomError(
             f"{path} does not state one resolving power. Set models.resolving_power in "
             "params.yaml; 1e6 stands for models that are not broadened."
         )
-    return float(np.max(model.resolving_power))
-
-
-def _in_vacuum(
-    path: Path, model: Observed, settings: Models, lattice: Lattice
-) -> tuple[Array, Array]:
     air = settings.air if model.air is None else model.air
     if air is None:
         raise StarloomError(
@@ -200,18 +174,17 @@ def _in_vacuum(
             "in params.yaml."
         )
     wavelength, order = np.unique(np.asarray(model.wavelength, float), return_index=True)
-    near = (wavelength > 0.95 * lattice.wavelength[0]) & (
-        wavelength < 1.05 * lattice.wavelength[-1]
-    )
+    low, high = lattice.wavelength[[0, -1]]
+    near = (wavelength > 0.95 * low) & (wavelength < 1.05 * high)
     wavelength, flux = wavelength[near], np.asarray(model.flux, float)[order[near]]
     if len(wavelength) < 2 or np.ptp(_span(wavelength, lattice)) == 0:
         raise StarloomError(
-            f"{path} has no wavelengths within {lattice.wavelength[0]:.0f}–"
-            f"{lattice.wavelength[-1]:.0f} Å. If they are not in Å, state their unit."
+            f"{path} has no wavelengths within {low:.0f}–{high:.0f} Å. If they are not in Å, "
+            "state their unit."
         )
     if not (np.isfinite(flux).all() and np.median(flux) > 0):
         raise StarloomError(f"{path} has flux that is missing, or mostly not positive")
-    return air_to_vacuum(wavelength) if air else wavelength, flux
+    return air_to_vacuum(wavelength) if air else wavelength, flux, float(np.max(power))
 
 
 def _span(wavelength: Array, lattice: Lattice) -> Array:

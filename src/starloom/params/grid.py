@@ -97,6 +97,16 @@ class Models(Section):
     bosz: Bosz = Bosz()
     """The BOSZ models of Bohlin et al. 2017 and Meszaros et al. 2024."""
 
+    @model_validator(mode="after")
+    def _release_goes_with_bosz(self) -> Self:
+        if (self.source == "bosz") != bool(release := self.bosz.download.release):
+            raise ValueError(
+                f"source is {self.source}, and bosz.download.release is {release or 'null'}. To "
+                "download BOSZ, set the first to bosz and the second to 2017 or 2024. For any "
+                "other source, set the second to null."
+            )
+        return self
+
 
 class Cube(Section):
     widths: int = Field(default=17, ge=2, le=65)

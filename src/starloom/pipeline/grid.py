@@ -4,7 +4,7 @@ from starloom.grid.bosz import download_bosz
 from starloom.grid.build import write_basis, write_cube
 from starloom.grid.cube import planes_of
 from starloom.grid.odd_models import without_odd_models
-from starloom.grid.source import check_release, load_models
+from starloom.grid.source import load_models
 from starloom.project import Project
 from starloom.spectral.lattice import Lattice
 from starloom.store.folders import emptied
@@ -14,7 +14,6 @@ from starloom.store.verified import open_store
 def download_models(project: Project) -> None:
     """DVC empties a stage's folder before it runs, so the files are kept in the cache too."""
     folder, settings = emptied(project.download("models")), project.params.models
-    check_release(settings)
     if settings.source == "bosz":
         download_bosz(settings.bosz, project.cache / "downloads" / "bosz", folder)
 
