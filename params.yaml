@@ -454,10 +454,6 @@ ssf:
     abs_g: [-5.2, 1.5]
   # The model of any star: the grid, times a Gaussian process for ln(star / grid).
   whole:
-    # Cross-validation tries these length scales, in label steps (see `far`).
-    stretch: [3.0, 5.0, 8.0]
-    # It also tries these ratios of the noise's variance to the signal's.
-    ridge: [0.01, 0.03, 0.1, 0.3]
     # At wavelengths that the library lacks, the grid's lines take the correction that the fit
     # learnt from the calibrators, if those are all public or published.
     fit_correction: true
@@ -514,10 +510,6 @@ ssf:
     gamma: [0.01, 0.1, 1.0, 10.0, 100.0]
   # Robust Gaussian-process regression of ln flux.
   gp:
-    # Cross-validation tries these length scales, in label steps (see `far`).
-    stretch: [5.0, 10.0, 20.0]
-    # It also tries these ratios of the noise's variance to the signal's.
-    ridge: [0.001, 0.003, 0.01, 0.03, 0.1]
     # A model also trains on the stars up to this many label steps outside its range.
     margin: 4.0
   # A prediction warns if it lies more label steps than this from every training star. A label step

@@ -32,8 +32,8 @@ from starloom.spectral.photometry import magnitude
 from starloom.spectral.resample import pixel_edges
 from starloom.ssf.models import LABELS_OF, WHOLE
 from starloom.ssf.training.builder import SsfBuilder
-from starloom.ssf.training.ratios import Ratios, between
-from starloom.ssf.training.regression import cross_validate, filled_flux, in_folds
+from starloom.ssf.training.ratios import between, flux_ratios
+from starloom.ssf.training.regression import filled_flux, folds_of
 from starloom.ssf.training.selection import describe, select
 from starloom.ssf.training.stars import prepare
 from starloom.store.rows import frame_of
@@ -81,12 +81,13 @@ def nearest_star(project, name):
     """The baseline, on the model's own folds: a copy of the star with the nearest labels."""
     builder = SsfBuilder(project, name)
     stars = builder.training_set()
-
-    def predict(rest, test):
-        nearest = squared_distances(stars.judged_points[test], stars.points[rest]).argmin(axis=1)
-        return filled_flux(stars.points[rest], stars.flux[rest], stars.good[rest])[nearest], 0
-
-    return builder.score(stars, in_folds(stars, builder.settings.folds, predict).flux).figures()
+    inside = np.flatnonzero(stars.inside)
+    flux = np.empty_like(stars.flux[inside])
+    for _, test in folds_of(len(inside), builder.settings.folds):
+        rest = stars[np.delete(np.arange(len(stars)), inside[test])]
+        nearest = squared_distances(stars.judged_points[inside[test]], rest.points).argmin(axis=1)
+        flux[test] = filled_flux(rest.points, rest.flux, rest.good)[nearest]
+    return builder.score(stars, flux).figures
 
 
 def with_catalogue_labels(project, name):
@@ -98,26 +99,26 @@ def with_catalogue_labels(project, name):
     training = builder.training_set(survey)
     if training is None:
         return {"not_run": "too few stars in the range have valid catalogue labels"}
-    held_out = cross_validate(training, "gp", builder.settings)
-    return builder.score(training, held_out.flux).figures()
+    held_out = builder.held_out(training, "gp")
+    return builder.score(training, held_out.flux).figures
 
 
 def with_the_svr(project, name):
     builder = SsfBuilder(project, name)
     training = builder.training_set()
-    return builder.score(training, cross_validate(training, "svr", builder.settings).flux).figures()
+    return builder.score(training, builder.held_out(training, "svr").flux).figures
 
 
 def with_free_reddening(project, name):
     """What is left if each held-out star may have its own A_V."""
     builder = SsfBuilder(project, name)
     training = builder.training_set()
-    flux = cross_validate(training, "gp", builder.settings).flux
+    flux = builder.held_out(training, "gp").flux
     curve = builder.basis.extinction[training.pixels]
     ratio = np.log(training[training.inside].flux.clip(1e-4) / flux)
     used = between(training.wavelength, builder.settings.comparison.wavelengths)
     slopes = np.polyfit(curve[used], ratio[:, used].T, 1)[0]
-    return builder.score(training, flux * np.exp(np.outer(slopes, curve))).figures()
+    return builder.score(training, flux * np.exp(np.outer(slopes, curve))).figures
 
 
 def print_held_out(project, svr):
@@ -256,7 +257,7 @@ def on_indo_us(title, predicted, observed):
     lines = [own / running_mean(own, good, 200) for own in spectra]
     vacuum = air_to_vacuum(INDO_US_PIXELS)
     whole, lines = (
-        Ratios.of(vacuum, *own, good, Comparison()).figures() for own in (spectra, lines)
+        flux_ratios(vacuum, *own, good, Comparison()).figures for own in (spectra, lines)
     )
     return [title, whole["stars"], spread(whole), f"{whole['bias']:+.1f}", spread(lines)]
 
@@ -320,7 +321,7 @@ def m_dwarfs_row(ssf, folder):
             good, flux = star["ivar"].values > 0, star["flux"].fillna(0).values
             trials, flux = (own / running_mean(own, good, 400) for own in (trials, flux))
             pairs.append((trials[np.abs(trials - flux)[:, good].sum(axis=1).argmin()], flux, good))
-    found = Ratios.of(wavelength, *map(np.array, zip(*pairs, strict=True)), Comparison()).figures()
+    found = flux_ratios(wavelength, *map(np.array, zip(*pairs, strict=True)), Comparison()).figures
     return [ssf.name, found["stars"], spread(found), f"{found['mean_error']:.2f}"]
 
 
@@ -357,7 +358,7 @@ def second_library(project, name):
     predicted[:, ours] = smooth(predicted[:, ours], shortfall(own, their))
     observed[:, ours] = smooth(stars.flux[:, theirs], shortfall(their, own))
     good[:, ours] = stars.good[:, theirs]
-    return Ratios.of(model.wavelength, predicted, observed, good, settings.comparison).figures()
+    return flux_ratios(model.wavelength, predicted, observed, good, settings.comparison).figures
 
 
 def second_library_row(project, name, folder, stated):

@@ -37,8 +37,8 @@ def test_a_small_step_in_any_label_is_a_small_step_in_flux(shipped, log_teff, lo
     log_teff, logg, feh, alpha = (steps + np.array([log_teff, logg, feh, alpha])).T
     stars = {"teff": 10**log_teff, "logg": logg, "feh": feh, "alpha": alpha, "luminosity": 1e4}
     for found in (shipped.predict(**stars), shipped.uncertainty(**stars)):
-        assert np.abs(np.log(found[1:] / found[0])).max() < 0.1
-        assert np.abs(np.log(found[1:] / found[0])).median() < 0.02
+        change = np.abs(np.log(found.values[1:] / found.values[0]))
+        assert change.max() < 0.1 and np.median(change) < 0.02
 
 
 def test_no_seam_along_the_supergiants_or_the_main_sequence(shipped):

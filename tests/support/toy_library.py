@@ -114,8 +114,10 @@ def build(root, basis, spectra, names, catalogue=None, calibrators=None, publish
         )
     )
     write_store(spectra, project.product("survey.zarr"), "spectra")
-    second = spectra if calibrators is None else calibrators
-    write_store(second, project.product("calibrators.zarr"), "spectra")
+    if calibrators is None:
+        shutil.copytree(project.product("survey.zarr"), project.product("calibrators.zarr"))
+    else:
+        write_store(calibrators, project.product("calibrators.zarr"), "spectra")
     fits = catalogue_of(spectra) if catalogue is None else catalogue
     write_store(fits, project.product("catalogue.zarr"), "catalogue")
     for name in names:

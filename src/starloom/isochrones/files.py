@@ -71,9 +71,8 @@ def read_isochrones(paths: str | Path | Iterable[str | Path]) -> Isochrones:
     >>> starloom.population(age=[5, 10], isochrones=mist).dims
     ('age', 'wavelength')
     """
-    given = [
-        Path(path).expanduser() for path in ([paths] if isinstance(paths, str | Path) else paths)
-    ]
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    given = [Path(path).expanduser() for path in paths]
     found: dict[tuple[str, str], tuple[Isochrone, Path]] = {}
     files = (f for p in given for f in (_listing(p) if p.is_dir() else [p]))
     for path in dict.fromkeys(files):

@@ -94,7 +94,8 @@ class Isochrones:
     members: tuple[Isochrone, ...]
 
     @cached_property
-    def _by_feh(self) -> dict[float, list[Isochrone]]:
+    def by_feh(self) -> dict[float, list[Isochrone]]:
+        """In rising order of [Fe/H], and then of age."""
         groups: dict[float, list[Isochrone]] = {}
         for member in sorted(self.members, key=lambda m: (m.feh, m.age)):
             groups.setdefault(member.feh, []).append(member)
@@ -103,7 +104,7 @@ class Isochrones:
     @property
     def metallicities(self) -> Array:
         """The distinct values of [Fe/H], rising."""
-        return np.array(list(self._by_feh))
+        return np.array(list(self.by_feh))
 
     @property
     def alpha(self) -> float:
@@ -117,7 +118,7 @@ class Isochrones:
 
     def around(self, age: float, mh: float) -> list[tuple[Isochrone, float]]:
         """Up to four isochrones, with weights that are linear in log age (Gyr) and in [M/H]."""
-        groups, metals, found = list(self._by_feh.values()), self.mh, []
+        groups, metals, found = list(self.by_feh.values()), self.mh, []
         if not (rows := _bracket(metals, mh, _FEH_SLACK, _WIDEST_FEH_STEP)):
             raise StarloomError(
                 f"{self.name} has no isochrone near [M/H] = {mh:g}. It has {_listed(metals, mh)}."

@@ -6,7 +6,6 @@ Teff, log g and age are merged into one point, at their mean and with their summ
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -46,18 +45,14 @@ class IsochroneTable:
     @classmethod
     def of(cls, isochrones: Isochrones) -> "IsochroneTable":
         """Tabulate a set, which must have two metallicities or more, and young and old ages."""
-        census, mh = Census.of("kroupa", (0.08, 300)), isochrones.mh
-        members = sorted(isochrones.members, key=lambda member: (member.feh, member.age))
-        rows = [list(row) for _, row in groupby(members, lambda member: member.feh)]
+        rows = list(isochrones.by_feh.values())
         young, old = _AGES_NEEDED
         if len(rows) < 2 or any(r[0].age > 1.01 * young or r[-1].age < old / 1.01 for r in rows):
             raise StarloomError(
                 f"{isochrones.name} cannot give ages. That needs two metallicities or more, each "
                 f"with isochrones from {young:g} Gyr or less to {old:g} Gyr or more."
             )
-        parts = [
-            _merged(row, census, width) for row, width in zip(rows, np.gradient(mh), strict=True)
-        ]
+        parts = map(_merged, rows, np.gradient(isochrones.mh))
         return cls(*(np.concatenate(columns, axis=-1) for columns in zip(*parts, strict=True)))
 
     @cached_property
@@ -91,18 +86,17 @@ def shipped_table() -> IsochroneTable:
     """That of the solar-scaled BaSTI-IAC isochrones (Hidalgo et al. 2018)."""
     with np.load(SHIPPED) as file:
         *points, ln_weight = (file[name].cumsum() * step for name, step in STORED_STEP.items())
-        return IsochroneTable(
-            np.array(points, "f4"), np.exp(ln_weight, dtype="f4"), file["age_bin"]
-        )
+        weight = np.exp(ln_weight, dtype="f4")
+        return IsochroneTable(np.array(points, "f4"), weight, file["age_bin"])
 
 
 def _age_bins(ages: Array) -> Array:
     return np.asarray(LN_AGE_EDGES.searchsorted(np.log(ages)) - 1).clip(0, len(LN_AGE_EDGES) - 2)
 
 
-def _merged(row: list[Isochrone], census: Census, width: float) -> tuple[Array, Array, Array]:
+def _merged(row: list[Isochrone], width: float) -> tuple[Array, Array, Array]:
     """The points, weights and age bins of one metallicity, which stands for ``width`` dex."""
-    ages = np.array([member.age for member in row])
+    ages, census = np.array([member.age for member in row]), Census.of("kroupa", (0.08, 300))
     edges = np.r_[0, np.sqrt(ages[1:] * ages[:-1]), ages[-1]].clip(max=OLDEST)
     parts = []
     for member, duration, age_bin in zip(row, np.diff(edges), _age_bins(ages), strict=True):
@@ -117,11 +111,8 @@ def _merged(row: list[Isochrone], census: Census, width: float) -> tuple[Array, 
     total = np.bincount(cell, weight)
     means = [np.bincount(cell, weight * values) / total for values in (ln_teff, logg, ln_mass)]
     points, order = np.insert(means, 2, row[0].mh, axis=0), np.argsort(means[0], kind="stable")
-    return (
-        points[:, order].astype("f4"),
-        total[order].astype("f4"),
-        age_bin[first][order].astype("u1"),
-    )
+    weight, age_bin = total[order].astype("f4"), age_bin[first][order].astype("u1")
+    return points[:, order].astype("f4"), weight, age_bin
 
 
 def _stars(member: Isochrone, census: Census) -> tuple[Array, ...]:

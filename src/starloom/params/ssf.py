@@ -86,23 +86,12 @@ class Svr(Section):
     """It also tries these values of the Gaussian kernel's γ (§2)."""
 
 
-class Kernel(Section):
-    stretch: Decades = Field(default=(5, 10, 20), min_length=1)
-    """Cross-validation tries these length scales, in label steps (see `far`)."""
-    ridge: Decades = Field(default=(0.001, 0.003, 0.01, 0.03, 0.1), min_length=1)
-    """It also tries these ratios of the noise's variance to the signal's."""
-
-
-class Gp(Kernel):
+class Gp(Section):
     margin: float = Field(default=4, ge=0)
     """A model also trains on the stars up to this many label steps outside its range."""
 
 
-class Whole(Kernel):
-    stretch: Decades = Field(default=(3, 5, 8), min_length=1)
-    """Cross-validation tries these length scales, in label steps (see `far`)."""
-    ridge: Decades = Field(default=(0.01, 0.03, 0.1, 0.3), min_length=1)
-    """It also tries these ratios of the noise's variance to the signal's."""
+class Whole(Section):
     fit_correction: bool = True
     """At wavelengths that the library lacks, the grid's lines take the correction that the fit
     learnt from the calibrators, if those are all public or published."""

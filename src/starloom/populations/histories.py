@@ -11,7 +11,6 @@ from starloom.ssf.predictor import FarFromTrainingWarning
 from starloom.ssf.quantities import numbers_of
 
 ONE_SUN = "for one solar mass formed"
-_HISTORY = "for the mass formed"
 _ADDING = ("formed_mass", "surviving_mass", "remnant_mass", "luminosity")
 
 
@@ -47,29 +46,26 @@ def composite(populations: xr.DataArray, mass: ArrayLike | xr.DataArray) -> xr.D
     def total(values: xr.DataArray) -> xr.DataArray:
         return xr.dot(values.reset_coords(drop=True), mass, dim=dims)
 
-    def state(name: str, values: xr.DataArray) -> None:
-        about = {
-            key: text.replace(ONE_SUN, _HISTORY) for key, text in populations[name].attrs.items()
-        }
-        coords[name] = xr.Variable(values.dims, values.values, about)
-
     flux = total(populations).transpose(..., "wavelength")
-    coords = {k: own.variable for k, own in populations.coords.items() if not {*own.dims} & {*dims}}
     ones = xr.ones_like(populations.isel(wavelength=0, drop=True))
-    for name in _ADDING:
-        state(name, total(ones * populations[name]))
+    sums = {name: total(ones * populations[name]) for name in _ADDING}
     for name in map(str, populations.coords):
         if name.startswith("mag_"):
-            state(name, -2.5 * xr.apply_ufunc(np.log10, total(10 ** (-0.4 * populations[name]))))
+            sums[name] = -2.5 * xr.apply_ufunc(np.log10, total(10 ** (-0.4 * populations[name])))
         elif name.startswith("mass_to_light_"):
             light = total(populations["surviving_mass"] / populations[name])
-            state(name, total(populations["surviving_mass"]) / light)
+            sums[name] = sums["surviving_mass"] / light
     real = total(populations * populations["empirical"])
-    state("empirical", (real / flux).fillna(0).transpose(*flux.dims))
-    attrs = {key: text.replace(ONE_SUN, _HISTORY) for key, text in populations.attrs.items()}
-    found = flux.assign_coords(coords).assign_attrs(attrs).rename("flux")
+    sums["empirical"] = (real / flux).fillna(0).transpose(*flux.dims)
+    coords = {k: own.variable for k, own in populations.coords.items() if not {*own.dims} & {*dims}}
+    coords |= {k: xr.Variable(v.dims, v.values, _reworded(populations[k])) for k, v in sums.items()}
+    found = flux.assign_coords(coords).assign_attrs(_reworded(populations)).rename("flux")
     warn_if_synthetic(found)
     return found
+
+
+def _reworded(array: xr.DataArray) -> dict[str, str]:
+    return {key: text.replace(ONE_SUN, "for the mass formed") for key, text in array.attrs.items()}
 
 
 def _checked(mass: ArrayLike | xr.DataArray, populations: xr.DataArray) -> xr.DataArray:
@@ -93,17 +89,15 @@ def _checked(mass: ArrayLike | xr.DataArray, populations: xr.DataArray) -> xr.Da
 
 def warn_if_synthetic(populations: xr.DataArray) -> None:
     """Warn if under half of the light rests on real stars, at the wavelengths that those have."""
-    real, covered = (
-        (populations * populations[name]).sum("wavelength") for name in ("empirical", "in_library")
-    )
+    real = (populations * populations["empirical"]).sum("wavelength")
+    covered = (populations * populations["in_library"]).sum("wavelength")
     if (synthetic := real <= covered / 2).any():
         first = synthetic[synthetic.argmax(...)] if synthetic.ndim else synthetic
         labels = [f"{k}={first[k].item():g}" for k in ("age", "mh") if k in first.coords]
+        where = f", first at {', '.join(labels)}" if labels else ""
         warnings.warn(
             f"The light of {synthetic.sum().item():,} of {synthetic.size:,} spectra rests mostly "
-            f"on the model grid, and not on real stars. See the coordinate 'empirical'"
-            + f", first at {', '.join(labels)}" * bool(labels)
-            + ".",
+            f"on the model grid, and not on real stars. See the coordinate 'empirical'{where}.",
             FarFromTrainingWarning,
             stacklevel=3,
         )

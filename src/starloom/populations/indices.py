@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -62,9 +62,10 @@ _WIDTH_SLACK = 1.02
 _GAP = 2.5
 """A pixel this many times as wide as most lies beside a gap."""
 
+Spectra = xr.DataArray | xr.Dataset
 
-@dataclass(frozen=True)
-class _Spectrum:
+
+class _Spectrum(NamedTuple):
     """On (pixel,), at rest and in air. Wavelengths and the lines' FWHM are in Å."""
 
     wavelength: Array
@@ -146,12 +147,7 @@ def indices(
     return found
 
 
-def _stretches(
-    spectra: xr.DataArray | xr.Dataset,
-    like: xr.DataArray | xr.Dataset,
-    redshift: ArrayLike | None,
-    rv: ArrayLike | None,
-) -> Array:
+def _stretches(spectra: Spectra, like: Spectra, redshift: Any, rv: Any) -> Array:
     """(spectrum,): 1 + z."""
     if redshift is not None and rv is not None:
         raise StarloomError("Give redshift or rv, not both.")
@@ -168,7 +164,7 @@ def _stretches(
     return 1 + np.broadcast_to(z, shape).ravel()
 
 
-def _each(spectra: xr.DataArray | xr.Dataset, stretches: Array) -> Iterator[_Spectrum]:
+def _each(spectra: Spectra, stretches: Array) -> Iterator[_Spectrum]:
     wavelength = spectra["wavelength"].values
     if isinstance(spectra, xr.Dataset):
         flux, ivar, sigma = (

@@ -103,54 +103,44 @@ class GridTable:
         """(star, component), at the nearest labels that the grid has."""
         return np.asarray(self._spline(to_points(self.nearest(labels))), np.float32)
 
+    @property
+    def nodes(self) -> Array:
+        """(node, 4): the labels of the table's rows."""
+        return nodes_of([self.teff, self.logg, self.feh, self.alpha])
+
     @cached_property
     def _spline(self) -> NdBSpline:
         """The grid's own kind of spline, which here goes on past the ends of [α/Fe]."""
-        nodes = Nodes.of(nodes_of([self.teff, self.logg, self.feh, self.alpha]))
+        nodes = Nodes.of(self.nodes)
         return NdBSpline(nodes.knots, nodes.spline(self.table).astype(float), nodes.degrees)
 
-    def plus(self, coefficients: Callable[[Array], Array], vectors: Array) -> "GridTable":
-        """With more components: a function from (node, 4) labels to their coefficients."""
-        nodes = nodes_of([self.teff, self.logg, self.feh, self.alpha])
-        more = coefficients(nodes).reshape(*self.table.shape[:-1], -1)
-        table = np.concatenate([self.table, more], axis=-1, dtype=np.float32)
+    def plus(self, mix: Array, vectors: Array) -> "GridTable":
+        """With more (component, pixel) vectors, and their (node, component) coefficients."""
+        more = mix.reshape(*self.table.shape[:-1], -1)
+        table = np.concatenate([self.table, more], axis=-1, dtype="f4")
         return replace(self, table=table, vectors=np.vstack([self.vectors, vectors], dtype="f4"))
 
     @classmethod
-    def of(cls, basis: Basis, wavelength: Array, lsf_sigma: Array, pixels: slice) -> "GridTable":
-        """Tabulate a project's grid.
-
-        Parameters
-        ----------
-        basis : Basis
-        wavelength, lsf_sigma : (lattice pixel,) arrays
-            Vacuum Å, and the line width wanted, in pixels.
-        pixels : slice
-            The part of the lattice to keep.
-        """
+    def of(cls, basis: Basis, lsf_sigma: Array, pixels: slice) -> "GridTable":
+        """A grid on some of its pixels. ``lsf_sigma`` is the width at each pixel of the lattice."""
         axes = list(map(_thinned, basis.axes, _MAX_NODES))
         nodes = nodes_of(axes)
         gravities = (basis.labels[basis.labels[:, 0] == teff, 1] for teff in axes[0])
         limits = np.array([(logg.min(), logg.max()) for logg in gravities])
-
-        def ln_ratio(labels: Array) -> Array:
-            return ln_ratio_to_black_body(basis, labels, wavelength, lsf_sigma)[:, pixels]
-
         real = nodes[basis.covers(nodes)]
         sample = np.random.default_rng(0).permutation(real if len(real) else nodes)[:_SAMPLE]
-        vectors = _principal_vectors(ln_ratio(sample))
+        vectors = _principal_vectors(ln_ratio_to_black_body(basis, sample, lsf_sigma)[:, pixels])
         blocks = np.split(nodes, np.arange(_BLOCK, len(nodes), _BLOCK))
-        table = np.vstack([ln_ratio(block) @ vectors.T for block in blocks]).astype(np.float32)
+        ratios = (ln_ratio_to_black_body(basis, block, lsf_sigma) for block in blocks)
+        table = np.vstack([ratio[:, pixels] @ vectors.T for ratio in ratios], dtype=np.float32)
         teff, logg, feh, alpha = axes
         table = table.reshape(*map(len, axes), -1)
         return cls(teff, logg, feh, alpha, limits, table, vectors.astype(np.float32))
 
 
-def ln_ratio_to_black_body(
-    basis: Basis, labels: Array, wavelength: Array, lsf_sigma: Array | float
-) -> Array:
+def ln_ratio_to_black_body(basis: Basis, labels: Array, lsf_sigma: Array | float) -> Array:
     """(star, lattice pixel): ln(model / black body), bridged where the models have no flux."""
-    teff, covered = labels[:, 0], basis.covered
+    teff, covered, wavelength = labels[:, 0], basis.covered, basis.lattice.wavelength
     shares = basis.flux(labels, lsf_sigma) / (STEFAN_BOLTZMANN * teff[:, None] ** 4)
     ratio = np.log(shares / black_body(teff, wavelength))
     if not covered.all():

@@ -112,19 +112,16 @@ class Anchor:
         widths = np.zeros(lattice.size)
         widths[pixels][red] = np.gradient(wavelength)[pixels][red]
         has_g = photometry.missing_share(wavelength, "G") <= _G_MISSING
-        shares, magnitudes = [], []
-        for plane in _nodes(bounds).reshape(_NODES[0], -1, 3):
+        ln_share, abs_g = np.full((2, _NODES[0], _NODES[1] * _NODES[2]), np.nan)
+        for row, plane in enumerate(_nodes(bounds).reshape(_NODES[0], -1, 3)):
             labels = _onto_models(basis, np.c_[plane, np.zeros(len(plane))])
-            flux = np.exp(ln_ratio_to_black_body(basis, labels, wavelength, 1.0))
+            flux = np.exp(ln_ratio_to_black_body(basis, labels, 1.0))
             flux *= black_body(plane[:1, 0], wavelength)
-            shares.append(flux @ widths)
-            magnitudes.append(
-                photometry.absolute_magnitude(wavelength, flux * SOLAR_LUMINOSITY, "G", _G_MISSING)
-                if has_g
-                else np.full(len(flux), np.nan)
-            )
-        tables = np.reshape([np.log(shares), magnitudes], (2, *_NODES))
-        return cls(bounds, widths[pixels], *tables)
+            ln_share[row] = np.log(flux @ widths)
+            if has_g:
+                flux *= SOLAR_LUMINOSITY
+                abs_g[row] = photometry.absolute_magnitude(wavelength, flux, "G", _G_MISSING)
+        return cls(bounds, widths[pixels], ln_share.reshape(_NODES), abs_g.reshape(_NODES))
 
 
 def _nodes(bounds: Array) -> Array:

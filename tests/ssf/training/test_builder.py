@@ -115,7 +115,7 @@ def test_an_untrained_model_names_the_label_that_its_stars_lack(tmp_path, toy_ba
 
 def test_the_better_regressor_wins_on_any_number_of_cores(tmp_path, toy_basis, monkeypatch):
     spectra, svr = library(*LABELS, noise=0.002), {"c": [100], "gamma": [0.01]}
-    project = build(tmp_path, toy_basis, spectra, ["N"], regressor="best", svr=svr)
+    project = build(tmp_path, toy_basis, spectra, ["N"], regressor="best", svr=svr, folds=3)
     metrics, path = metrics_of(project, "N"), project.product("ssf/N.zarr")
     spread = {k: metrics[k]["df_15_50"] + metrics[k]["df_50_85"] for k in ("gp", "svr")}
     assert metrics["regressor"] == min(spread, key=spread.get)
@@ -125,8 +125,9 @@ def test_the_better_regressor_wins_on_any_number_of_cores(tmp_path, toy_basis, m
     assert open_store(path, "ssf").attrs["store_sha256"] == before
 
 
-def test_an_svr_that_wins_is_measured_on_every_pixel(tmp_path, toy_basis):
-    settings = {"svr": {"c": [100], "gamma": [0.01]}, "gp": {"ridge": [100]}, "regressor": "best"}
+def test_an_svr_that_wins_is_measured_on_every_pixel(tmp_path, toy_basis, monkeypatch):
+    monkeypatch.setattr("starloom.ssf.training.regression._RIDGES", [100])
+    settings = {"svr": {"c": [100], "gamma": [0.01]}, "regressor": "best"}
     project = build(tmp_path, toy_basis, library(*LABELS), ["N"], **settings)
     metrics = metrics_of(project, "N")
     assert metrics["regressor"] == "svr"
@@ -139,7 +140,7 @@ def test_an_svr_that_wins_is_measured_on_every_pixel(tmp_path, toy_basis):
 def test_a_red_library_trains_though_it_cannot_be_measured(tmp_path, toy_basis, capsys):
     spectra, svr = library(*LABELS, noise=0), {"c": [100], "gamma": [0.01]}
     spectra["ivar"] = spectra["ivar"].where(spectra["wavelength"] > 6000, 0)
-    project = build(tmp_path, toy_basis, spectra, ["N"], regressor="best", svr=svr)
+    project = build(tmp_path, toy_basis, spectra, ["N"], regressor="best", svr=svr, folds=3)
     assert "not measured" in capsys.readouterr().out
     assert metrics_of(project, "N")["df_15_50"] is None
     assert error_at_the_sun(project) < 0.01
@@ -147,5 +148,6 @@ def test_a_red_library_trains_though_it_cannot_be_measured(tmp_path, toy_basis, 
 
 def test_the_svr_is_served_by_the_same_predictor(tmp_path, toy_basis):
     svr = {"c": [10, 100], "gamma": [0.01, 0.1]}
-    project = build(tmp_path, toy_basis, library(*LABELS, noise=0), ["N"], regressor="svr", svr=svr)
+    spectra = library(*LABELS, noise=0)
+    project = build(tmp_path, toy_basis, spectra, ["N"], regressor="svr", svr=svr, folds=3)
     assert error_at_the_sun(project) < 0.015

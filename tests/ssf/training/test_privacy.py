@@ -10,7 +10,6 @@ from support.toy_library import PIXELS, build, library, metrics_of, random_label
 
 from starloom import StarloomError, load_ssf
 from starloom.spectral.lsf import smooth
-from starloom.ssf.models import PRODUCTS
 from starloom.ssf.training.privacy import blurred
 from starloom.ssf.training.stars import normalised
 
@@ -56,12 +55,12 @@ def test_twenty_private_stars_keep_their_noise_and_train_as_well(tmp_path, toy_b
     settings = {
         "calibrators": public,
         "regressor": regressor,
-        "svr": {"gamma": [0.03], "c": [1, 30]},
+        "svr": {"gamma": [0.03], "c": [30]},
     }
     private = build(
-        tmp_path / "a", toy_basis, survey, PRODUCTS, publish=["calibrators"], **settings
+        tmp_path / "a", toy_basis, survey, ["N", "all"], publish=["calibrators"], **settings
     )
-    published = build(tmp_path / "b", toy_basis, survey, ["N"], **settings)
+    published = build(tmp_path / "b", toy_basis, survey, ["N"], folds=2, **settings)
     assert explained(private, noise) < 0.15 and explained(published, noise) > 0.5
     assert error_at_the_sun(private, "N").std() < error_at_the_sun(published, "N").std()
     assert np.abs(error_at_the_sun(private, "N")).max() < 0.08
@@ -70,19 +69,20 @@ def test_twenty_private_stars_keep_their_noise_and_train_as_well(tmp_path, toy_b
 
 
 @pytest.mark.parametrize(
-    ("count", "keywords"),
+    ("count", "names", "keywords"),
     [
-        (5, {}),
-        (200, {}),
-        (8, {"pixels": MASTAR.within((7500, 10000))}),
-        (8, {"sigma": 4.0}),
-        (8, {"ranges": ((3550, 3950), (4.6, 5), (-0.9, 0))}),
-        (8, {"ranges": ((10000, 20000), (3.9, 4.2), (-0.1, 0.1))}),
+        (5, ["N"], {}),
+        (200, ["N"], {}),
+        (8, ["N"], {"pixels": MASTAR.within((7500, 10000))}),
+        (8, ["N"], {"sigma": 4.0}),
+        (8, ["N", "dM"], {"ranges": ((3550, 3950), (4.6, 5), (-0.9, 0))}),
+        (8, ["B"], {"ranges": ((10000, 20000), (3.9, 4.2), (-0.1, 0.1))}),
     ],
 )
-def test_a_private_survey_with_no_public_star(tmp_path, toy_basis, count, keywords):
+def test_a_private_survey_with_no_public_star(tmp_path, toy_basis, count, names, keywords):
+    """``names`` are the models in whose ranges the stars lie."""
     survey, noise = stars(count, "own", 3, **keywords)
-    project = build(tmp_path, toy_basis, survey, PRODUCTS, publish=[])
+    project = build(tmp_path, toy_basis, survey, [*names, "all"], publish=[], folds=2)
     assert explained(project, noise, keywords.get("pixels", PIXELS)) < 0.2
     assert metrics_of(project, "all")["training_stars"] == count
 
@@ -91,7 +91,9 @@ def test_a_private_survey_with_no_public_star(tmp_path, toy_basis, count, keywor
 def test_private_calibrators(tmp_path, toy_basis, count):
     calibrators, noise = stars(count, "own", 4)
     survey = stars(12, "public", 5)[0]
-    project = build(tmp_path, toy_basis, survey, ["N", "all"], None, calibrators, ["survey"])
+    project = build(
+        tmp_path, toy_basis, survey, ["N", "all"], None, calibrators, ["survey"], folds=2
+    )
     assert metrics_of(project, "all")["calibrators"] == (count if count >= 5 else 0)
     assert explained(project, noise) < 0.15
 
@@ -99,7 +101,7 @@ def test_private_calibrators(tmp_path, toy_basis, count):
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_survey_of_a_few_stars_has_the_calibrators_model(tmp_path, toy_basis, count):
     (survey, noise), public = stars(count, "own", 6), stars(30, "public", 2, level=0.005)[0]
-    project = build(tmp_path, toy_basis, survey, PRODUCTS, None, public, ["calibrators"])
+    project = build(tmp_path, toy_basis, survey, ["N", "all"], None, public, ["calibrators"])
     assert explained(project, noise) < 0.06
     assert np.abs(error_at_the_sun(project, None)).max() < 0.03
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from starloom.params.ssf import Gp, Svr
+from starloom.params.ssf import Svr
 from starloom.ssf.submodel import kernel_of
 from starloom.ssf.training.regression import filled_flux, fit_gp, fit_svr
 from starloom.ssf.training.stars import normalised
@@ -27,18 +27,18 @@ def test_kernels_are_those_of_scikit_learn(gamma):
 def test_mislabelled_stars_do_not_pull_the_fit():
     flux = truth(POINTS) * np.random.default_rng(1).normal(1, 0.005, (80, 60))
     flux[:4] = truth(-POINTS[:4])
-    expansion, _ = fit_gp(POINTS, flux.astype("f4"), Gp())
+    expansion, _ = fit_gp(POINTS, flux.astype("f4"))
     assert expansion(POINTS[:4]) == pytest.approx(truth(POINTS[:4]), rel=0.02)
 
 
 def test_negative_flux_gives_positive_predictions():
     flux = truth(POINTS).astype("f4")
     flux[::2, :5] = -0.1
-    assert (fit_gp(POINTS, flux, Gp())[0](POINTS) > 0).all()
+    assert (fit_gp(POINTS, flux)[0](POINTS) > 0).all()
 
 
 def test_compression_keeps_the_function():
-    expansion, _ = fit_gp(POINTS, truth(POINTS).astype("f4"), Gp())
+    expansion, _ = fit_gp(POINTS, truth(POINTS).astype("f4"))
     small = expansion.compressed(POINTS, 1e-4)
     assert len(small.vectors) == 2
     assert small(POINTS / 2) == pytest.approx(expansion(POINTS / 2), rel=1e-4)

@@ -18,7 +18,7 @@ from starloom.ssf.grid_table import DwarfScale
 from starloom.ssf.models import ANY_STAR, LABELS_OF, WHOLE, Domain, Origin, by_name, stored, within
 from starloom.ssf.submodel import Anchor, SubModel, banded
 from starloom.ssf.training.privacy import Veil, blurred
-from starloom.ssf.training.ratios import PERCENTILES, Ratios
+from starloom.ssf.training.ratios import PERCENTILES, Ratios, flux_ratios
 from starloom.ssf.training.regression import HeldOut, Process, cross_validate, train
 from starloom.ssf.training.selection import describe, lacking_labels, select
 from starloom.ssf.training.stars import TrainingStars, prepare
@@ -147,19 +147,18 @@ class SsfBuilder:
         store, metrics = self._built(model, pd.concat(o.table for o in libraries), stars, held_out)
         metrics["regressor"] = "gp"
         metrics["calibrators"] = sum(len(own) for own in libraries if own.store != self.spectra)
-        metrics["grid_alone"] = self.score(
-            stars, lessons[0].before.flux(stars, "judged_")
-        ).figures()
+        grid_alone = lessons[0].before.flux(stars, "judged_")
+        metrics["grid_alone"] = self.score(stars, grid_alone).figures
         judged = stars.table.filter(like="judged_").rename(columns=lambda k: k[len("judged_") :])
         for name in LABELS_OF:
             rows = within(self._ranges(name), judged)
-            metrics[f"range_of_{name}"] = self.score(stars, held_out.flux, rows).figures()
+            metrics[f"range_of_{name}"] = self.score(stars, held_out.flux, rows).figures
         return store, metrics
 
     def _build_named(self, stars: TrainingStars) -> Built:
         """One of the paper's four models."""
         names = ("gp", "svr") if self.settings.regressor == "best" else (self.settings.regressor,)
-        tests = {name: cross_validate(stars, name, self.settings) for name in names}
+        tests = {name: self.held_out(stars, name) for name in names}
         ratios = {name: self.score(stars, own.flux) for name, own in tests.items()}
         winner = min(names, key=lambda name: ratios[name].loss)
         used = stars.table[stars.inside | (winner == "gp")]
@@ -171,8 +170,13 @@ class SsfBuilder:
             band=banded(stars.wavelength),
             held_out_flux=(("tested", "band"), banded(tests[winner].flux)),
         )
-        metrics |= {"regressor": winner} | {name: own.figures() for name, own in ratios.items()}
+        metrics |= {"regressor": winner} | {name: own.figures for name, own in ratios.items()}
         return store.assign_attrs(regressor=winner), metrics
+
+    def held_out(self, stars: TrainingStars, regressor: str) -> HeldOut:
+        """What "gp" or "svr" predicts for each star that it never saw."""
+        folds = self.settings.folds
+        return cross_validate(stars, folds, lambda at: train(stars[at], regressor, self.settings))
 
     def final_model(self, stars: TrainingStars, regressor: str) -> SubModel:
         """The model that is stored, trained on all the stars with "gp" or "svr"."""
@@ -210,7 +214,7 @@ class SsfBuilder:
         known = tested.table["known"].to_numpy()
         rows = rows & (known | (known.mean() <= 0.5))
         spectra = predicted[rows], tested.flux[rows], tested.good[rows]
-        return Ratios.of(stars.wavelength, *spectra, self.settings.comparison)
+        return flux_ratios(stars.wavelength, *spectra, self.settings.comparison)
 
     def _built(
         self, model: WholeModel | SubModel, used: pd.DataFrame, stars: TrainingStars, test: HeldOut
@@ -235,5 +239,5 @@ class SsfBuilder:
             "with_unknown_av": int(used["av"].isna().sum()),
         }
         close = (np.abs(tested.residuals(test.flux)) <= test.sigma)[tested.good]
-        metrics = {"trained": True, **ratios.figures(), "within_1_sigma": 100 * float(close.mean())}
+        metrics = {"trained": True, **ratios.figures, "within_1_sigma": 100 * float(close.mean())}
         return store.assign_attrs(model=self.name, trained=True, **counts), metrics | counts

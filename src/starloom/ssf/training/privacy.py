@@ -82,9 +82,8 @@ class Veil:
 
     def _grid(self, stars: TrainingStars, labels: Array) -> Array:
         """(star, pixel): the grid at (star, 4) labels, on some stars' pixels and resolution."""
-        wavelength, basis = stars.lattice.wavelength, self.basis
-        sigma = np.interp(wavelength, stars.wavelength, stars.lsf_sigma)
-        ratio = ln_ratio_to_black_body(basis, labels.clip(*basis.limits), wavelength, sigma)
+        sigma = np.interp(stars.lattice.wavelength, stars.wavelength, stars.lsf_sigma)
+        ratio = ln_ratio_to_black_body(self.basis, labels.clip(*self.basis.limits), sigma)
         flux = np.exp(ratio[:, stars.pixels]) * black_body(labels[:, 0], stars.wavelength)
         return normalised(flux).astype(np.float32)
 

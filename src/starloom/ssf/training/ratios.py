@@ -1,6 +1,6 @@
 """Flux ratios of predicted to observed spectra (SSF paper, §4.1.1)."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,65 +25,52 @@ PAPER: dict[str, dict[str, float | str]] = {
 """The paper's models, trained on ATLAS-A, against MILES."""
 
 
-@dataclass(frozen=True)
-class Ratios:
-    """Percentiles over some stars of predicted / observed flux."""
+class Ratios(NamedTuple):
+    """Of predicted / observed flux, over some stars."""
 
-    stars: int
     curves: Array
     """(percentile, pixel); NaN where no star was measured."""
-    counted: Array
-    """The pixels that enter the averages."""
-    error: Array
-    """The mean of |ratio − 1| at each pixel, which says more than percentiles of a few stars."""
-
-    @classmethod
-    def of(
-        cls, wavelength: Array, predicted: Array, observed: Array, good: Array, settings: Comparison
-    ) -> "Ratios":
-        """From wavelengths in vacuum Å, and two (star, pixel) fluxes with the mask of good pixels.
-
-        Stars without flux in the normalising window are left out. So are pixels that noise takes
-        to about zero, where a ratio has no meaning.
-        """
-        level = running_mean(np.abs(observed), good, _LEVEL_WINDOW)
-        good = good & (observed > _LEAST_FLUX * level)
-        window = between(wavelength, settings.normalised_at)
-        rows = good[:, window].any(axis=1)
-        good, curves = good[rows], np.full((len(PERCENTILES), len(wavelength)), np.nan)
-        predicted, observed = (np.where(good, f[rows], np.nan) for f in (predicted, observed))
-        error = np.zeros(len(wavelength))
-        if rows.any():
-            predicted, observed = (
-                f / np.nanmedian(f[:, window], axis=1, keepdims=True) for f in (predicted, observed)
-            )
-            some, whole = good.any(axis=0) & ~good.all(axis=0), good.all(axis=0)
-            ratio = np.maximum(predicted / observed, 1e-4)
-            curves[:, whole] = np.percentile(ratio[:, whole], PERCENTILES, axis=0)
-            curves[:, some] = np.nanpercentile(ratio[:, some], PERCENTILES, axis=0)
-            error = np.nansum(np.abs(ratio - 1), axis=0) / np.maximum(good.sum(axis=0), 1)
-        from_line = np.abs(wavelength[:, None] - STRONG_LINES).min(axis=1)
-        counted = between(wavelength, settings.wavelengths) & (from_line >= settings.line_width)
-        return cls(int(rows.sum()), curves, counted & np.isfinite(curves[1]), error)
-
-    def figures(self) -> dict[str, float]:
-        """Eq. 3, with both differences positive, and the bias of the median; means over λ, in %."""
-        low, median, high = self.curves[:, self.counted]
-        curves = {
-            "df_15_50": 1 - low / median,
-            "df_50_85": high / median - 1,
-            "bias": median - 1,
-            "abs_bias": np.abs(median - 1),
-            "mean_error": self.error[self.counted],
-        }
-        means = {k: 100 * float(v.mean()) if v.size else np.nan for k, v in curves.items()}
-        return {"stars": self.stars} | means
+    figures: dict[str, float]
+    """Means over λ, in %: Eq. 3 with both differences positive, the bias of the median, and
+    |ratio − 1|, which says more than percentiles of a few stars."""
 
     @property
     def loss(self) -> float:
         """What the regressors compete on."""
-        figures = self.figures()
-        return figures["df_15_50"] + figures["df_50_85"] + figures["abs_bias"]
+        return self.figures["df_15_50"] + self.figures["df_50_85"] + self.figures["abs_bias"]
+
+
+def flux_ratios(
+    wavelength: Array, predicted: Array, observed: Array, good: Array, settings: Comparison
+) -> Ratios:
+    """From wavelengths in vacuum Å, and two (star, pixel) fluxes with the mask of good pixels.
+
+    Stars without flux in the normalising window are left out. So are pixels that noise takes to
+    about zero, where a ratio has no meaning.
+    """
+    level = running_mean(np.abs(observed), good, _LEVEL_WINDOW)
+    good = good & (observed > _LEAST_FLUX * level)
+    window = between(wavelength, settings.normalised_at)
+    rows = good[:, window].any(axis=1)
+    good, curves = good[rows], np.full((len(PERCENTILES), len(wavelength)), np.nan)
+    predicted, observed = (np.where(good, f[rows], np.nan) for f in (predicted, observed))
+    error = np.zeros(len(wavelength))
+    if rows.any():
+        for flux in (predicted, observed):
+            flux /= np.nanmedian(flux[:, window], axis=1, keepdims=True)
+        some, whole = good.any(axis=0) & ~good.all(axis=0), good.all(axis=0)
+        ratio = np.maximum(predicted / observed, 1e-4)
+        curves[:, whole] = np.percentile(ratio[:, whole], PERCENTILES, axis=0)
+        curves[:, some] = np.nanpercentile(ratio[:, some], PERCENTILES, axis=0)
+        error = np.nansum(np.abs(ratio - 1), axis=0) / np.maximum(good.sum(axis=0), 1)
+    from_line = np.abs(wavelength[:, None] - STRONG_LINES).min(axis=1)
+    counted = between(wavelength, settings.wavelengths) & (from_line >= settings.line_width)
+    counted &= np.isfinite(curves[1])
+    low, median, high = curves[:, counted]
+    spreads = {"df_15_50": 1 - low / median, "df_50_85": high / median - 1}
+    errors = {"bias": median - 1, "abs_bias": np.abs(median - 1), "mean_error": error[counted]}
+    means = {k: 100 * float(v.mean()) if v.size else np.nan for k, v in (spreads | errors).items()}
+    return Ratios(curves, {"stars": int(rows.sum())} | means)
 
 
 def between(wavelength: Array, limits: tuple[float, float]) -> Array:

@@ -9,7 +9,7 @@ that it is given, so a star held out of it has informed nothing.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,13 +20,15 @@ from sklearn.svm import SVR
 from sklearn.utils.extmath import randomized_svd
 
 from starloom.gp import condition, matern52, squared_distances, tune
-from starloom.params.ssf import Kernel, Ssf, Svr
+from starloom.params.ssf import Ssf, Svr
 from starloom.schema import Array
 from starloom.ssf.submodel import Expansion
 from starloom.ssf.training.privacy import blurred
 from starloom.ssf.training.stars import TrainingStars, ln_flux, normalised
 from starloom.ssf.whole import Scatter
 
+_LENGTHS, _RIDGES = (5, 10, 20), (0.001, 0.003, 0.01, 0.03, 0.1)
+"""The length scales in label steps, and ratios of noise to signal variance, that are tried."""
 _TUNING_STARS = 700
 _REWEIGHTINGS = 3
 _FILL_STRETCH, _FILL_RIDGE, _FILL_ITERATIONS = 10, 0.03, 12
@@ -76,6 +78,9 @@ class Process:
         )
 
 
+Trained = tuple[Process | Expansion, Scatter]
+
+
 class HeldOut(NamedTuple):
     """(star, pixel): what a model that never saw a star predicts for it, and 1 σ as a share."""
 
@@ -97,21 +102,23 @@ def relative_noise(kernel: Array, values: Array, ridge: float, typical: float = 
     return noise
 
 
-def fit_gp(points: Array, flux: Array, settings: Kernel) -> tuple[Process, Array]:
+def fit_gp(points: Array, flux: Array) -> tuple[Process, Array]:
     """The regression of ln normalised flux on labels, and each star's leave-one-out flux."""
     values = ln_flux(flux)
     mean = values.mean(axis=0)
-    process = replace(regress(points, values - mean, settings), offset=mean)
+    process = replace(regress(points, values - mean, _LENGTHS, _RIDGES), offset=mean)
     return process, np.exp(mean + process.left_out, dtype=np.float32)
 
 
-def regress(points: Array, values: Array, settings: Kernel) -> Process:
-    """A zero-mean process through (star, pixel) logarithms."""
+def regress(
+    points: Array, values: Array, lengths: Sequence[float], ridges: Sequence[float]
+) -> Process:
+    """A zero-mean process through (star, pixel) logarithms, tuned among these values."""
     sample = sample_of(values)
     rows = np.random.default_rng(0).permutation(len(values))[:_TUNING_STARS]
-    middle = points[rows] / np.median(settings.stretch)
-    noise = relative_noise(matern52(middle, middle), sample[rows], float(np.median(settings.ridge)))
-    length, ridge = tune(points[rows], sample[rows], settings.stretch, settings.ridge, noise)
+    middle = points[rows] / np.median(lengths)
+    noise = relative_noise(matern52(middle, middle), sample[rows], float(np.median(ridges)))
+    length, ridge = tune(points[rows], sample[rows], lengths, ridges, noise)
     kernel = matern52(points / length, points / length)
     noise = ridge * relative_noise(kernel, sample, ridge)
     weights, residuals = condition(kernel, noise, values)
@@ -189,20 +196,18 @@ def filled_flux(points: Array, flux: Array, good: Array) -> Array:
     return normalised(flux)
 
 
-def train(
-    stars: TrainingStars, regressor: str, settings: Ssf
-) -> tuple[Process | Expansion, Scatter]:
+def train(stars: TrainingStars, regressor: str, settings: Ssf) -> Trained:
     """The regression of flux on labels, by "gp" or "svr", and its uncertainty.
 
     The SVR keeps to the paper's training set; the GP also borrows the stars around it.
     """
     stars = stars[stars.inside] if regressor == "svr" else stars
     flux = filled_flux(stars.points, stars.teaching, stars.good)
-    model, left_out = (
-        fit_svr(stars.points, flux, settings.svr, settings.folds)
-        if regressor == "svr"
-        else fit_gp(stars.points, flux, settings.gp)
-    )
+    model: Process | Expansion
+    if regressor == "svr":
+        model, left_out = fit_svr(stars.points, flux, settings.svr, settings.folds)
+    else:
+        model, left_out = fit_gp(stars.points, flux)
     return model, learn_scatter(stars, at_judged_labels(stars, model, left_out))
 
 
@@ -233,29 +238,21 @@ def at_judged_labels(stars: TrainingStars, model: Process | Expansion, left_out:
     return left_out
 
 
-def in_folds(
-    stars: TrainingStars, folds: int, predict: Callable[[Array, Array], tuple[Array, Array]]
+def cross_validate(
+    stars: TrainingStars, folds: int, fit: Callable[[Array], Trained], pixels: slice = slice(None)
 ) -> HeldOut:
     """Predictions for the stars inside the range, in their order; the borrowed always train.
 
-    ``predict`` takes the rows to train on and those to test, and gives the latter's flux and 1 σ.
+    ``fit`` trains on some rows. The stars' ``pixels`` may be only a part of its scatter's.
     """
     flux, sigma = np.zeros_like(stars.flux), np.zeros_like(stars.flux)
     inside, rows = np.flatnonzero(stars.inside), np.arange(len(stars))
 
     def run(test: Array) -> None:
-        flux[test], sigma[test] = predict(np.delete(rows, test), test)
+        (model, scatter), points = fit(np.delete(rows, test)), stars.judged_points[test]
+        flux[test] = model(points)
+        sigma[test] = scatter.at(squared_distances(points, model.centres))[:, pixels]
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
         list(pool.map(run, (inside[test] for _, test in folds_of(len(inside), folds))))
     return HeldOut(normalised(flux[inside]), sigma[inside])
-
-
-def cross_validate(stars: TrainingStars, regressor: str, settings: Ssf) -> HeldOut:
-    """What "gp" or "svr" predicts for each star that it never saw."""
-
-    def predict(rest: Array, test: Array) -> tuple[Array, Array]:
-        (flux, scatter), points = train(stars[rest], regressor, settings), stars.judged_points[test]
-        return flux(points), scatter.at(squared_distances(points, flux.centres))
-
-    return in_folds(stars, settings.folds, predict)

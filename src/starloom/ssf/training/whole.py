@@ -15,7 +15,7 @@ from starloom.fitting.correction import Correction
 from starloom.gp import condition, matern52, squared_distances
 from starloom.grid.basis import Basis
 from starloom.grid.interpolation import to_points
-from starloom.params.ssf import Kernel, Ssf
+from starloom.params.ssf import Ssf
 from starloom.schema import Array
 from starloom.spectral.continuum import running_mean
 from starloom.spectral.extinction import extinction_curve
@@ -43,8 +43,9 @@ _BALMER_JUMP = (3640, 4000)
 _CARDELLI_RANGE = (1000.1, 33_333)
 _SHARPER = 1.25
 """The model has the first library's resolution, unless another's is this many times as high."""
-_LATER_RIDGES = (1, 10, 100)
-"""Times ``ssf.whole.ridge``. A later library may have little to add to the grid."""
+_LENGTHS, _RIDGES = (3, 5, 8), (0.01, 0.03, 0.1, 0.3)
+_LATER_RIDGES = (*_RIDGES, 1, 3, 10, 30)
+"""For ``regression.regress``. A later library may have little to add to the grid."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Learnt:
         cls, libraries: list[TrainingStars], basis: Basis, settings: Ssf, origin: Origin
     ) -> "Learnt":
         """The grid alone. Past a library's ends, the line width stays as it is there, in km/s."""
-        lattice, covered = libraries[0].lattice.wavelength, np.flatnonzero(basis.covered)
+        lattice, covered = basis.lattice.wavelength, np.flatnonzero(basis.covered)
         pixels = slice(
             min(int(covered[0]), *(own.pixels.start for own in libraries)),
             max(int(covered[-1]) + 1, *(own.pixels.stop for own in libraries)),
@@ -88,7 +89,7 @@ class Learnt:
             empirical=nowhere,
             wide_wavelength=wide,
             wide_extinction=extinction_curve(wide.clip(*_CARDELLI_RANGE), "CCM89", settings.r_v),
-            grid=GridTable.of(basis, lattice, sigma, pixels),
+            grid=GridTable.of(basis, sigma, pixels),
             centres=np.zeros((0, 3)),
             weights=none.scores,
             vectors=none.vectors,
@@ -122,9 +123,8 @@ class Learnt:
         """
         centres, points = self.model.centres[held] / self.model.length, points / self.model.length
         across, through = matern52(centres, points), np.zeros((len(held), len(points)))
-        through[held] = np.linalg.solve(
-            matern52(centres, centres) + np.diag(self.noise[held]), across
-        )
+        prior = matern52(centres, centres) + np.diag(self.noise[held])
+        through[held] = np.linalg.solve(prior, across)
         covariance = matern52(points, points) - across.T @ through[held]
         return covariance, lambda weights: np.r_[-through @ weights, weights]
 
@@ -136,9 +136,8 @@ class Learnt:
         used = np.flatnonzero(vectors.any(axis=1))
         if not len(used):
             return self
-        grid = self.model.grid.plus(
-            lambda at: basis.nodes.evaluate(lines.spline[..., used], to_points(at)), vectors[used]
-        )
+        mix = basis.nodes.evaluate(lines.spline[..., used], to_points(self.model.grid.nodes))
+        grid = self.model.grid.plus(mix, vectors[used])
         return replace(self, model=replace(self.model, grid=grid))
 
 
@@ -169,21 +168,16 @@ class Lesson:
 
     def cross_validate(self) -> regression.HeldOut:
         """What a model that never saw a star predicts for it, at its labels for judging."""
-
-        def predict(rest: Array, test: Array) -> tuple[Array, Array]:
-            (process, scatter), points = self._fit(rest), self.stars.judged_points[test]
-            sigma = scatter.at(squared_distances(points, process.centres))
-            return self.judged[test] * process(points), sigma[:, self.place]
-
-        return regression.in_folds(self.stars, self.settings.folds, predict)
+        folds = self.settings.folds
+        factor, sigma = regression.cross_validate(self.stars, folds, self._fit, self.place)
+        return regression.HeldOut(normalised(self.judged * factor), sigma)
 
     def learn(self) -> Learnt:
         """The model with all the stars of this library too."""
         stars, before, model = self.stars, self.before, self.before.model
         process, scatter = self._fit(np.arange(len(stars)))
-        correction = process.compressed(
-            np.r_[stars.points[:1000], model.centres[:1000]], _TOLERANCE
-        )
+        probes = np.r_[stars.points[:1000], model.centres[:1000]]
+        correction = process.compressed(probes, _TOLERANCE)
         window, edge = map(self.stars.lattice.pixels_in, (RED_WINDOW_KMS, _EDGE_KMS))
         ends = correction.vectors[:, :window].mean(1), correction.vectors[:, -edge:].mean(1)
         vectors = self._continued(correction.vectors, *ends, 1 - before.known)
@@ -205,10 +199,8 @@ class Lesson:
             misfit=misfit,
             label_offsets=np.r_[model.label_offsets, self.stars.label_offsets],
         )
-        known = np.maximum(before.known, self.has_data)
-        return Learnt(
-            model, before.pixels, known, np.r_[before.noise, process.noise], process.typical
-        )
+        known, noise = np.maximum(before.known, self.has_data), np.r_[before.noise, process.noise]
+        return Learnt(model, before.pixels, known, noise, process.typical)
 
     def _fit(self, rows: Array) -> tuple[regression.Process, Scatter]:
         """From these stars: the factor on ``expected``, and the whole model's scatter."""
@@ -221,7 +213,7 @@ class Lesson:
         if len(self.before.noise):
             process = self._after_others(stars.points, ratio, known)
         else:
-            process = regression.regress(stars.points, ratio, self.settings.whole)
+            process = regression.regress(stars.points, ratio, _LENGTHS, _RIDGES)
         left_out = regression.at_judged_labels(stars, process, np.exp(process.left_out))
         own, others = self._scatter(stars, self.judged[rows] * left_out), self.before.model.scatter
         scores, vectors = block_diag(others.scores, own.scores), np.r_[others.vectors, own.vectors]
@@ -241,9 +233,7 @@ class Lesson:
         own, residuals = condition(kernel, noise, ratio * known)
         weights = spread(own)
         if new.any():
-            ridges = np.unique(np.outer(_LATER_RIDGES, self.settings.whole.ridge))
-            choices = Kernel(stretch=(length,), ridge=tuple(ridges))
-            alone = regression.regress(points, ratio[:, new], choices)
+            alone = regression.regress(points, ratio[:, new], [length], _LATER_RIDGES)
             kernel, spread = before.posterior(points, before.remoteness(points) > 1)
             own, left = condition(kernel, alone.noise, ratio[:, new] * (1 - known[new]))
             weights[:, new] += spread(own)
