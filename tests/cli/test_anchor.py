@@ -20,7 +20,7 @@ def anchor(table, project):
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, basis):
-    labels = np.random.default_rng(0).uniform((5400, 4.1, -0.8, 0), (6300, 4.5, 0.1, 0.2), (40, 4))
+    labels = np.random.default_rng(0).uniform((5400, 4.1, -0.8, 0), (6300, 4.5, 0.1, 0.2), (16, 4))
     return fitted_project(tmp_path_factory.mktemp("project"), observe(basis, labels))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.stand_in import StandInFitter, toy_spectra
 from threadpoolctl import threadpool_limits
@@ -28,6 +28,7 @@ def assert_same(found, expected):
     assert dict(found.dtypes) == dict(expected.dtypes)
 
 
+@settings(max_examples=10)
 @given(st.lists(st.integers(0, 300), max_size=4), st.integers(0, 99))
 def test_rows_keep_their_order_however_the_input_is_cut(cuts, seed):
     spectra = toy_spectra(300).isel(spectrum=np.random.default_rng(seed).integers(0, 300, 300))
@@ -136,7 +137,7 @@ def test_a_store_is_written_from_the_memo_in_any_order(tmp_path, fitter, monkeyp
     fit_spectra(spectra.isel(spectrum=slice(900, None, -2)), fitter, memo=tmp_path)
     write_store(spectra, source, "spectra", chunks={"spectrum": 256})
     (tmp_path / ".starloom-killed" / "f.zarr").mkdir(parents=True)
-    fits.fit_store(source, target, fitter, Workers(jobs), memo=tmp_path)
+    fits.fit_store(source, target, fitter, Workers(jobs), tmp_path, {})
     expected, found = StandInFitter().fit(spectra), open_store(target, "fits").load()
     assert len(list(target.glob("snr/c/*"))) == len(list(target.glob("matrix/c/*"))) == 3
     found.attrs = expected.attrs

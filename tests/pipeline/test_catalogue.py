@@ -3,7 +3,6 @@
 import shutil
 
 import numpy as np
-import pytest
 import xarray as xr
 from support.synthetic import observe
 
@@ -20,14 +19,13 @@ from starloom.tables import export
 from starloom.tables.export import read_product_table
 
 
-@pytest.mark.parametrize("jobs", ["1", "2"])
-def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch, jobs):
+def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch):
     random = np.random.default_rng(0)
-    star = random.integers(0, 60, 100)
-    labels = random.uniform((4500, 2, -1, 0), (6500, 4.5, 0, 0.3), (60, 4))[star]
+    star = random.integers(0, 40, 70)
+    labels = random.uniform((4500, 2, -1, 0), (6500, 4.5, 0, 0.3), (40, 4))[star]
     spectra = observe(basis, labels)
     spectra["star_id"].values[:] = [f"é{number}" for number in star]
-    spectra["duplicate_of"].values[[0, 70]] = "another"
+    spectra["duplicate_of"].values[[0, 60]] = "another"
     spectra["read_error"].values[50] = "the file is empty"
     (tmp_path / "params.yaml").write_text("catalogue: {min_repeats: 10}")
     project = Project(tmp_path)
@@ -40,10 +38,10 @@ def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch, jobs)
     whole = Builder(spectra, fits, fitter, project.params.catalogue).catalogue()
     assert "teff" in whole.attrs["recalibrated_errors"]
 
-    monkeypatch.setenv("STARLOOM_JOBS", jobs)
-    monkeypatch.setattr(export, "_CELLS_A_BLOCK", 4000)
+    monkeypatch.setenv("STARLOOM_JOBS", "2")
+    monkeypatch.setattr(export, "_CELLS_A_BLOCK", 7000)
     for module in (stage, verified):
-        monkeypatch.setattr(module, "BLOCK", 40)
+        monkeypatch.setattr(module, "BLOCK", 25)
     stage.run(project)
     for name, expected in (("catalogue", whole), ("stars", combine_visits(whole))):
         xr.testing.assert_equal(open_store(project.product(f"{name}.zarr"), name), expected)

@@ -96,7 +96,7 @@ def test_moved_and_changed_spectra_are_reported(folder, teff_of):
         teff_of("out.csv", "two.fits:0")
     assert teff_of("out.csv", "b/$x^$ 星.fits", "--spectra", "archive") == 6300
     other = "archive/a/$x^$ 星.fits"
-    with pytest.raises(StarloomError, match=r"has changed since out\.csv.*now gives chi2_hf"):
+    with pytest.raises(StarloomError, match=r"is not as it was.*now gives chi2_hf"):
         teff_of("out.csv", "b/$x^$ 星.fits", "--spectra", other)
     with pytest.raises(StarloomError, match="no longer holds 2 spectra"):
         teff_of("out.csv", "two.fits:1", "--spectra", other)
@@ -115,7 +115,7 @@ def test_a_name_that_gives_no_one_fit_is_explained(folder, teff_of):
 
 def test_a_projects_catalogue_is_plotted_with_the_settings_that_made_it(folder, basis, teff_of):
     spectra = observe(basis, STARS, star_id=["0007", "0008"])
-    project = fitted_project(folder / "project", spectra, fit={"method": "paper"})
+    project = fitted_project(folder / "project", spectra, exports=True, fit={"method": "paper"})
     starloom("fit", "in/b", "-o", "own.csv", "--fwhm", "3", "--project", "project")
     assert teff_of("own.csv", "$x^$ 星.fits") == 6300
     (project.root / "params.yaml").write_text("fit: {method: corrected}")

@@ -9,7 +9,6 @@ from support.synthetic import observe
 
 import starloom
 from starloom.catalogue.fitters import choose_fitter
-from starloom.catalogue.models import Changed
 from starloom.fitting.spectrum import each
 from starloom.report.refit import refit
 from starloom.schema import LABELS
@@ -52,7 +51,7 @@ def test_the_av_line_and_the_chain_are_the_rows(basis, method):
 
 def test_another_spectrum_is_never_drawn_as_the_rows(basis):
     fitter, (spectrum,), rows = fitted(observe(basis, STAR), "paper")
-    with pytest.raises(Changed, match="now gives"):
+    with pytest.raises(starloom.StarloomError, match="now gives"):
         refit(fitter, list(each(observe(basis, STAR, seed=1))), rows)
-    with pytest.raises(Changed, match="no longer be fitted"):
+    with pytest.raises(starloom.StarloomError, match="no longer be fitted"):
         refit(fitter, [replace(spectrum, flux=0 * spectrum.flux)], rows)

@@ -3,20 +3,26 @@
 import shutil
 from importlib import import_module
 
+import pytest
 import yaml
 
 from starloom.catalogue.fitters import DEFAULT_CORRECTION
 from starloom.grid.default import default_basis
+from starloom.pipeline import catalogue
 from starloom.project import Project
 from starloom.ssf.models import PRODUCTS as SSF_MODELS
 from starloom.store.verified import write_store
 
 
-def run_stage(project, name, *item):
-    import_module(f"starloom.pipeline.{name}").run(project, *item)
+def run_stage(project, name, *item, exports=False):
+    """Without ``exports``, the catalogue's copies in FITS and Parquet are empty files."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not exports:
+            patch.setattr(catalogue, "write_table", lambda _, path, overwrite: path.touch())
+        import_module(f"starloom.pipeline.{name}").run(project, *item)
 
 
-def fitted_project(root, spectra, **params):
+def fitted_project(root, spectra, exports=False, **params):
     """Built as far as the catalogue; ``params`` are sections of params.yaml."""
     project = Project(root)
     (root / "data/inputs/references").mkdir(parents=True)
@@ -26,7 +32,7 @@ def fitted_project(root, spectra, **params):
     for library in ("survey", "calibrators"):
         write_store(spectra, project.product(f"{library}.zarr"), "spectra")
     run_stage(project, "fit")
-    run_stage(project, "catalogue")
+    run_stage(project, "catalogue", exports=exports)
     return project
 
 

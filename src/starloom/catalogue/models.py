@@ -19,14 +19,6 @@ from starloom.schema.fits import PUBLISHED
 
 Row = Mapping[str, Any]
 
-_NEEDED = [
-    "spectrum_id",
-    "rv",
-    "broadening",
-    "vsini",
-    "chi2_hf",
-    *(f"model_{name}" for name in LABELS),
-]
 _MEANINGS = {
     "flux": "Observed flux",
     "model": "Best model, on the continuum of the data",
@@ -34,10 +26,6 @@ _MEANINGS = {
     "weight": "Weight of (flux - model)**2 in chi2_hf",
     "used": "The pixel counts in chi2_hf",
 }
-
-
-class Changed(StarloomError):
-    """A spectrum no longer gives its row."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +39,19 @@ class BestModel:
 
 
 def best_model(fitter: Fitter, spectrum: Spectrum, row: Row) -> BestModel:
-    """Of one spectrum. Raises ``Changed`` unless its χ² is the row's."""
+    """Of one spectrum. It is an error if its χ² is not the row's."""
+
+    def changed(how: str) -> StarloomError:
+        return StarloomError(
+            f"{row['spectrum_id']} is not as it was when the catalogue was made: {how}. The "
+            "spectrum, the project or starloom's version is no longer the same. Fit it again."
+        )
+
     lattice, method = fitter.basis.lattice, fitter.method_for(spectrum.star)
     try:
         model = method.model_of(spectrum, rotating=bool(np.isfinite(row["vsini"])))
     except NO_FIT as error:
-        raise Changed(f"it can no longer be fitted ({error.args[-1]})") from error
+        raise changed(f"it can no longer be fitted ({error.args[-1]})") from error
     width = row["broadening"] / lattice.pixel_speed
     point = to_points(np.array([row[f"model_{name}"] for name in LABELS]))
     velocity = np.nansum([row["rv"], row.get("rv_residual", 0)])
@@ -70,7 +65,7 @@ def best_model(fitter: Fitter, spectrum: Spectrum, row: Row) -> BestModel:
     lines = method.screen(model.observation, state, flux).lines
     chi2 = float((lines.residuals(state, flux[None]) ** 2).sum())
     if not np.isclose(chi2, row["chi2_hf"], rtol=0.02):
-        raise Changed(f"it now gives chi2_hf = {chi2:.5g}, not {row['chi2_hf']:.5g}")
+        raise changed(f"it now gives chi2_hf = {chi2:.5g}, not {row['chi2_hf']:.5g}")
     return BestModel(method, state, flux, lines, chi2)
 
 
@@ -84,13 +79,7 @@ def models_of(spectra: xr.Dataset, catalogue: xr.Dataset, fitter: Fitter) -> xr.
     for index, (spectrum, row) in enumerate(zip(each(spectra), rows, strict=True)):
         if np.isnan(row["chi2_hf"]):
             continue
-        try:
-            best = best_model(fitter, spectrum, row)
-        except Changed as error:
-            raise Changed(
-                f"{row['spectrum_id']} is not as it was when the catalogue was made: {error}. Give "
-                "the same spectra, and the same project."
-            ) from None
+        best = best_model(fitter, spectrum, row)
         chi2[index] = best.chi2
         _spread(best, index, planes)
 
@@ -124,17 +113,14 @@ def _spread(best: BestModel, row: int, planes: dict[str, Array]) -> None:
 
 def _rows_for(spectra: xr.Dataset, catalogue: xr.Dataset) -> list[Row]:
     """The catalogue's row for each spectrum."""
-    if missing := [name for name in _NEEDED if name not in catalogue]:
-        raise StarloomError(f"The catalogue lacks {', '.join(missing)}. Fit the spectra again.")
-    columns = {
-        name: np.atleast_1d(catalogue[name].values)
-        for name in (*_NEEDED, *PUBLISHED)
-        if name in catalogue
-    }
-    wanted, order = spectra["spectrum_id"].values, range(spectra.sizes["spectrum"])
+    needed = "spectrum_id", "rv", *PUBLISHED
+    if missing := [name for name in needed if name not in catalogue]:
+        raise StarloomError(f"The catalogue lacks {missing[0]}. Fit the spectra again.")
+    columns = {name: np.atleast_1d(catalogue[name].values) for name in needed}
+    wanted, order = spectra["spectrum_id"].values, list(range(spectra.sizes["spectrum"]))
     if not np.array_equal(wanted, columns["spectrum_id"]):
         place = {name: index for index, name in enumerate(columns["spectrum_id"])}
         if absent := [name for name in wanted if name not in place]:
             raise StarloomError(f"The catalogue has no row for the spectrum {absent[0]}.")
-        order = [place[name] for name in wanted]  # type: ignore[assignment]
+        order = [place[name] for name in wanted]
     return [{name: column[index] for name, column in columns.items()} for index in order]

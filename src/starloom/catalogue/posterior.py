@@ -124,10 +124,8 @@ def posterior_moments(rows: Mapping[str, Array], grid_limits: Array) -> dict[str
         measured = np.isfinite(errors[bent])
         for table, moment in zip((means, errors), posterior.moments(), strict=True):
             table[bent] = np.where(measured, moment[:, : len(LABELS)], table[bent])
-    columns = {f"{name}_bayes": mean for name, mean in zip(LABELS, means.T, strict=True)}
-    return columns | {
-        f"{name}_bayes_err": error for name, error in zip(LABELS, errors.T, strict=True)
-    }
+    names = [name + kind for kind in ("_bayes", "_bayes_err") for name in LABELS]
+    return dict(zip(names, [*means.T, *errors.T], strict=True))
 
 
 def draws_of(

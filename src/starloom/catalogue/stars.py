@@ -86,22 +86,11 @@ class _Visits:
 
 
 def combine_visits(catalogue: xr.Dataset, placer: Placer | None = None) -> xr.Dataset:
-    """The table of stars: means over each star's valid visits, or over all if none is valid.
+    """A catalogue's table of stars: the columns of ``STARS`` along "star", in the order of the ids.
 
-    Random errors shrink with the visits, and systematic ones do not. ``flags`` holds every flag
-    of the visits that gave Teff, and those of ``schema.catalogue.STAR_FLAGS``.
-
-    Parameters
-    ----------
-    catalogue
-        One row a spectrum, as ``starloom.fit`` returns it.
-    placer
-        Puts the mean labels on the isochrones; by default, on the shipped ones.
-
-    Returns
-    -------
-    xarray.Dataset
-        The columns of ``schema.catalogue.STARS`` along "star", in the order of the ids.
+    Each value is a mean over the star's valid visits, or over all if none is valid. Random errors
+    shrink with the visits, and systematic ones do not. ``flags`` holds every flag of the visits
+    that gave Teff, and the ``STAR_FLAGS``. Without a ``placer``, the shipped isochrones are used.
     """
     ids, star = number_stars(catalogue)
     columns = {name: catalogue.variables[name].values[star >= 0] for name in FROM_VISITS}

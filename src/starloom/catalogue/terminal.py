@@ -32,13 +32,7 @@ _NAMED = 3
 
 
 def short_table(catalogue: xr.Dataset) -> str:
-    """Values with their total errors, rounded to them. Below them, each flag is explained once.
-
-    Parameters
-    ----------
-    catalogue
-        A table of spectra or of stars.
-    """
+    """Spectra or stars, rounded to their total errors. Below them, each flag is explained once."""
     key = "spectrum_id" if "spectrum_id" in catalogue else "star_id"
     columns = [[key.removesuffix("_id"), *map(_printable, catalogue[key].values)]]
     for name, heading in _HEADINGS.items():

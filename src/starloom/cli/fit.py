@@ -150,14 +150,5 @@ def plot(
     """Draw one spectrum with its model, residuals, isochrones, A_V line and posterior."""
     from starloom.report.plot import plot_fit
 
-    plot_fit(
-        catalogue,
-        spectrum_id,
-        output,
-        spectra=spectra,
-        project=project,
-        panels=panels,
-        window=window,
-        overwrite=overwrite,
-    )
+    plot_fit(catalogue, spectrum_id, output, spectra, project, panels, window, overwrite)
     print(f"Wrote {output}.")

@@ -55,16 +55,12 @@ class Outputs:
         """
         for one, other in combinations(self.paths, 2):
             if one.resolve() == other.resolve():
-                raise StarloomError(
-                    f"{one} is named as two of the outputs. Give each its own name."
-                )
+                raise StarloomError(f"{one} is named as two of the outputs. Rename one.")
         existing = {file_identity(path): path for path in self.paths if path.exists()}
         folders = {path.resolve(): path for path in self.paths if path.is_dir()}
         for path in inputs if existing else ():
-            around = (
-                folders[p] for p in (path.resolve().parents if folders else ()) if p in folders
-            )
-            if output := existing.get(file_identity(path)) or next(around, None):
+            around = (folders[p] for p in path.resolve().parents if p in folders) if folders else ()
+            if output := existing.get(file_identity(path)) or next(iter(around), None):
                 raise StarloomError(
                     f"{output} is one of the inputs, or holds one, so it is not replaced. Choose "
                     "another name for the output."
@@ -129,7 +125,7 @@ def fit_files(
         if outputs.models:
             pieces = [xr.concat(read(), "spectrum")] if options["joint"] else read()
             found = (api.best_models(piece, catalogue, project=project) for piece in pieces)
-            write_models(found, draft[outputs.models], overwrite=False)
+            write_models(found, draft[outputs.models])
     _print_results(catalogue, stars if outputs.stars else None, outputs)
 
 
@@ -157,7 +153,7 @@ def _finer_lattice(
     return lattice if lattice.step < 0.8 * usual.step else None
 
 
-def write_models(pieces: Iterable[xr.Dataset], path: Path, overwrite: bool) -> None:
+def write_models(pieces: Iterable[xr.Dataset], path: Path) -> None:
     """Write the results of ``best_models``, which follow each other along "spectrum".
 
     A Zarr store keeps them as they are. A FITS table has a row for each spectrum, with arrays in
@@ -165,7 +161,7 @@ def write_models(pieces: Iterable[xr.Dataset], path: Path, overwrite: bool) -> N
     """
     if (suffix := path.suffix.lower()) != ".zarr":
         pieces = map(_by_spectrum if suffix == ".fits" else _by_pixel, pieces)
-    write_table(pieces, path, overwrite, kind="models", chunks={"spectrum": 256})
+    write_table(pieces, path, kind="models", chunks={"spectrum": 256})
 
 
 def _by_spectrum(models: xr.Dataset) -> xr.Dataset:

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -31,16 +31,14 @@ _ONE_AT_A_TIME = threading.Lock()
 _Stamps = dict[Path, tuple[int, int] | None]
 
 
-@contextmanager
-def connected(address: str | None) -> Iterator["Cluster | None"]:
+def connect(address: str | None, stack: ExitStack) -> "Cluster | None":
     """The cluster at an address, or else that of the active client, which stays open."""
-    with ExitStack() as stack:
-        try:
-            own = address and stack.enter_context(Client(address, set_as_default=False))
-        except (OSError, ValueError) as error:
-            raise StarloomError(f"No dask scheduler answers at {address}: {error}") from error
-        client = own or _active_client()
-        yield Cluster(client, stack) if client else None
+    try:
+        own = address and stack.enter_context(Client(address, set_as_default=False))
+    except (OSError, ValueError) as error:
+        raise StarloomError(f"No dask scheduler answers at {address}: {error}") from error
+    client = own or _active_client()
+    return Cluster(client, stack) if client else None
 
 
 def _active_client() -> Client | None:

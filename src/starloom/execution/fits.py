@@ -1,11 +1,15 @@
-"""Fitting many spectra. A task reads its batch, fits it, and writes the results to the memo."""
+"""Fitting many spectra. A task reads its batch, fits it, and writes the results to the memo.
+
+A batch is a dataset of a few spectra, with the ``row`` of each in the input. For a joint fit it
+also has their ``star``, and a star's visits are adjacent. The pixels of a store stay lazy in it, so
+that it is the worker which reads them.
+"""
 
 import hashlib
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -41,51 +45,6 @@ class BatchFitter(Protocol):
         """Variables of ``schema.fits``. Unless it is ``joint``, a row depends on no other."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    """The unit of work: a few spectra, fitted in one go by whichever process is free."""
-
-    spectra: xr.Dataset
-    """The pixels of a store stay lazy, so that it is the worker which reads them."""
-    rows: Array
-    """Of each spectrum in the input."""
-    stars: Array | None = None
-    """For a joint fit, the star of each spectrum. A star's visits are adjacent."""
-
-    def loaded(self) -> "Batch":
-        """The batch with its pixels in memory."""
-        return replace(self, spectra=self.spectra.compute())
-
-    def part(self, chosen: Array | slice) -> "Batch":
-        """The batch of some of these spectra."""
-        stars = None if self.stars is None else self.stars[chosen]
-        return Batch(self.spectra.isel(spectrum=chosen), self.rows[chosen], stars)
-
-    def split(self, size: int) -> Iterator["Batch"]:
-        """Consecutive batches of up to ``size`` spectra."""
-        for start in range(0, len(self.rows), size):
-            yield self if len(self.rows) <= size else self.part(slice(start, start + size))
-
-    def keys(self) -> Array:
-        """Those of the memo. In a joint fit, a visit's key depends on its star's other visits."""
-        keys = spectrum_keys(self.spectra)
-        for rows in self._visits():
-            star = keys[rows].tobytes()
-            keys[rows] = [hashlib.sha256(own + star).digest() for own in keys[rows]]
-        return keys
-
-    def fit(self, fitter: BatchFitter) -> Columns:
-        """A row of results for each spectrum."""
-        if self.stars is None:
-            return fitter.columns(self.spectra)
-        return joined([fitter.columns(self.part(rows).spectra, True) for rows in self._visits()])
-
-    def _visits(self) -> list[Array]:
-        if self.stars is None:
-            return []
-        return np.split(np.arange(len(self.rows)), np.flatnonzero(np.diff(self.stars)) + 1)
-
-
 def fit_spectra(
     spectra: xr.Dataset | Iterable[xr.Dataset],
     fitter: BatchFitter,
@@ -118,10 +77,10 @@ def fit_spectra(
         batches = _batches([spectra]) if stars is None else _star_batches(spectra, stars)
     else:
         total, batches = None, _batches(spectra)
-    with Workers(jobs, scheduler) as workers, closing(Memo(memo, fitter.key)) as earlier:
-        keyed = ((batch, batch.keys() if earlier else None) for batch in batches)
+    with Workers(jobs, scheduler) as workers:
         share = partial(workers.map, given=fitter, few=SMALL_JOB // _BATCH)
-        return as_fits(gathered(_results(keyed, share, earlier, total, progress)))
+        results = _results(batches, _keys, share, Memo(memo, fitter.key), total, progress)
+        return as_fits(gathered(results))
 
 
 def fit_store(
@@ -129,35 +88,23 @@ def fit_store(
     target: Path,
     fitter: BatchFitter,
     workers: Workers,
-    *,
     memo: Path,
-    params: Mapping[str, Any] = {},
-    progress: bool = False,
+    params: Mapping[str, Any],
 ) -> None:
-    """Fit a store of spectra, and write the store of their fits, in flat memory.
+    """Fit a store of spectra in flat memory, and write that of their fits, with these ``params``.
 
     Workers that share the disk read the pixels and write the chunks. The others are sent spectra.
-
-    Parameters
-    ----------
-    source, target
-        The two stores. The target is replaced only when it is complete.
-    fitter, memo, progress
-        As for ``fit_spectra``.
-    workers
-        Not yet entered.
-    params
-        The settings that the target records.
+    The target is replaced only when it is complete.
     """
-    spectra = _without_labels(open_store(source, "spectra", load_text=False))
-    total = spectra.sizes["spectrum"]
-    with drafting(target) as draft, workers, closing(Memo(memo, fitter.key)) as earlier:
+    spectra = _numbered(open_store(source, "spectra", load_text=False))
+    total, blocks = spectra.sizes["spectrum"], defaultdict(list)
+    with drafting(target) as draft, workers:
         share = partial(workers.map, folder=draft.scratch)
-        keys = share(Batch.keys, _stored_batches(spectra))
-        keyed = ((batch, next(keys) if earlier else None) for batch in _stored_batches(spectra))
-        fit = partial(share, given=fitter, loaded=Batch.loaded)
-        blocks: dict[int, list[Results]] = defaultdict(list)
-        for results in _results(keyed, fit, earlier, total, progress):
+        fit = partial(share, given=fitter, loaded=xr.Dataset.compute)
+        keys, earlier = share(_keys, _stored_batches(spectra)), Memo(memo, fitter.key)
+        for results in _results(
+            _stored_batches(spectra), lambda _: next(keys), fit, earlier, total
+        ):
             blocks[results.rows[0] // BLOCK].append(results)
         draft.lay_out(as_fits(gathered(blocks[0][:1])), total)
         written = share(partial(_write_block, draft), blocks.values(), files_of=_files_of)
@@ -165,29 +112,28 @@ def fit_store(
 
 
 def _results(
-    batches: Iterable[tuple[Batch, Array | None]],
+    batches: Iterable[xr.Dataset],
+    keys_of: Callable[[xr.Dataset], Array],
     share: Callable[..., Iterator[Results]],
     memo: Memo,
     total: int | None,
-    progress: bool,
+    progress: bool = True,
 ) -> list[Results]:
-    """Fit what the memo lacks. Unless it is empty, each batch comes with its keys."""
+    """Fit what the memo lacks."""
     remembered: list[Results] = []
     fitted: list[Results] = []
 
-    def unfitted() -> Iterator[Batch]:
-        for batch, keys in batches:
-            found, is_new = ([], None) if keys is None else memo.find(keys, batch.rows)
+    def unfitted() -> Iterator[xr.Dataset]:
+        for batch in batches:
+            found, is_new = memo.find(keys_of(batch), batch["row"].values)
             remembered.extend(found)
             bar.update(_count(found))
-            if is_new is None or is_new.all():
-                yield batch
-            elif is_new.any():
-                yield batch.part(is_new)
+            if is_new.any():
+                yield batch.isel(spectrum=is_new) if found else batch
 
     # With disable=None, only a terminal shows the bar.
     with tqdm(desc="Fitting", total=total, leave=False, disable=None if progress else True) as bar:
-        for results in share(partial(_fit_batch, folder=memo.folder), unfitted()):
+        for results in share(partial(_fit, folder=memo.folder), unfitted() if memo else batches):
             fitted.append(memo.keep(results))
             bar.update(len(results.rows))
     if not (fitted or remembered):
@@ -198,14 +144,31 @@ def _results(
     return remembered + fitted
 
 
-def _fit_batch(fitter: BatchFitter, batch: Batch, folder: Path | None) -> Results:
-    batch = batch.loaded()
-    columns = batch.fit(fitter)
+def _fit(fitter: BatchFitter, batch: xr.Dataset, folder: Path | None) -> Results:
+    batch = batch.compute()
+    stars = [fitter.columns(batch.isel(spectrum=rows), joint=True) for rows in _visits(batch)]
+    columns = joined(stars) if stars else fitter.columns(batch)
     if folder:
-        columns = columns | {KEY: batch.keys()}
+        columns = columns | {KEY: _keys(batch)}
         with suppress(OSError):  # the coordinator will try
-            return Results(batch.rows, save(columns, folder))
-    return Results(batch.rows, columns)
+            return Results(batch["row"].values, save(columns, folder))
+    return Results(batch["row"].values, columns)
+
+
+def _keys(batch: xr.Dataset) -> Array:
+    """Those of the memo. In a joint fit, a visit's key depends on its star's other visits."""
+    keys = spectrum_keys(batch.drop_vars(["row", "star"], errors="ignore"))
+    for rows in _visits(batch):
+        star = keys[rows].tobytes()
+        keys[rows] = [hashlib.sha256(own + star).digest() for own in keys[rows]]
+    return keys
+
+
+def _visits(batch: xr.Dataset) -> list[Array]:
+    """The places of each star's visits, if the fit is joint."""
+    if "star" not in batch:
+        return []
+    return np.split(np.arange(batch.sizes["spectrum"]), np.flatnonzero(np.diff(batch["star"])) + 1)
 
 
 def _write_block(draft: Draft, block: list[Results]) -> Checksums:
@@ -220,35 +183,39 @@ def _count(parts: list[Results]) -> int:
     return sum(len(part.rows) for part in parts)
 
 
-def _without_labels(spectra: xr.Dataset) -> xr.Dataset:
-    """Known labels stay out of the keys too, so that editing a label table refits nothing."""
-    return spectra.drop_vars(list(KNOWN), errors="ignore")
+def _numbered(spectra: xr.Dataset, start: int = 0) -> xr.Dataset:
+    """With ``row``, and without known labels, so that editing a label table refits nothing."""
+    rows = start + np.arange(spectra.sizes["spectrum"])
+    return spectra.drop_vars([*KNOWN, "star"], errors="ignore").assign(row=("spectrum", rows))
 
 
-def _batches(pieces: Iterable[xr.Dataset]) -> Iterator[Batch]:
+def _split(spectra: xr.Dataset, size: int) -> Iterator[xr.Dataset]:
+    starts = range(0, spectra.sizes["spectrum"], size)
+    return (spectra.isel(spectrum=slice(start, start + size)) for start in starts)
+
+
+def _batches(pieces: Iterable[xr.Dataset]) -> Iterator[xr.Dataset]:
     """Batches in memory. A worker may not be able to read what a user's dataset refers to."""
     start = 0
     for piece in pieces:
-        rows = start + np.arange(piece.sizes["spectrum"])
-        for chunk in Batch(_without_labels(piece), rows).split(PIXEL_BLOCK):
-            yield from chunk.loaded().split(_BATCH)
-        start += len(rows)
+        for chunk in _split(_numbered(piece, start), PIXEL_BLOCK):
+            yield from _split(chunk.compute(), _BATCH)
+        start += piece.sizes["spectrum"]
 
 
-def _star_batches(spectra: xr.Dataset, stars: Array) -> Iterator[Batch]:
+def _star_batches(spectra: xr.Dataset, stars: Array) -> Iterator[xr.Dataset]:
     """Batches of whole stars. Each ends with the star that brings it to ``_BATCH`` spectra."""
-    rows = np.arange(len(stars))
-    stars = np.where(stars < 0, -1 - rows, stars)
+    stars = np.where(stars < 0, -1 - np.arange(len(stars)), stars)
     order = np.argsort(stars, kind="stable")
     firsts = np.unique(stars[order], return_index=True)[1]
     cuts = firsts[np.flatnonzero(np.diff(firsts // _BATCH)) + 1]
-    whole = Batch(_without_labels(spectra), rows, stars)
-    return (whole.part(chosen).loaded() for chosen in np.split(order, cuts) if len(chosen))
+    whole = _numbered(spectra).assign(star=("spectrum", stars))
+    return (whole.isel(spectrum=rows).compute() for rows in np.split(order, cuts) if len(rows))
 
 
-def _stored_batches(spectra: xr.Dataset) -> Iterator[Batch]:
+def _stored_batches(spectra: xr.Dataset) -> Iterator[xr.Dataset]:
     """One for each chunk of pixels. The facts are read here, since their chunks hold more rows."""
     names = [str(n) for n, variable in spectra.variables.items() if variable.dims == ("spectrum",)]
-    for block in Batch(spectra, np.arange(spectra.sizes["spectrum"])).split(BLOCK):
-        facts = {n: ("spectrum", values) for n, values in read_rows(block.spectra, names).items()}
-        yield from replace(block, spectra=block.spectra.assign(facts)).split(PIXEL_BLOCK)
+    for block in _split(spectra, BLOCK):
+        facts = {name: ("spectrum", values) for name, values in read_rows(block, names).items()}
+        yield from _split(block.assign(facts), PIXEL_BLOCK)

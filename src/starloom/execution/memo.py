@@ -106,7 +106,7 @@ class Memo:
         self.folder = own and own / uuid.uuid4().hex
         """For this run's batches. Its name is new, so a worker that finds it shares the disk."""
         if self.folder:
-            with self._unless_full():
+            with suppress(OSError):  # ``keep`` will say so
                 self.folder.mkdir(parents=True)
 
     def __len__(self) -> int:
@@ -125,23 +125,11 @@ class Memo:
         return found, ~is_known
 
     def keep(self, results: Results) -> Results:
-        """Save results that their worker could not."""
-        if self.folder and not isinstance(results.batch, Path):
-            with self._unless_full():
-                return Results(results.rows, save(results.batch, self.folder))
-        return results
-
-    def close(self) -> None:
-        """Leave no folder for a run that fitted nothing."""
-        if self.folder:
-            with suppress(OSError):
-                self.folder.rmdir()
-
-    @contextmanager
-    def _unless_full(self) -> Iterator[None]:
-        """A full disk ends the keeping, but not the fit."""
+        """Save results that their worker could not. A full disk ends the keeping, not the fit."""
         try:
-            yield
+            if self.folder and not isinstance(results.batch, Path):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                return Results(results.rows, save(results.batch, self.folder))
         except OSError as error:
             print(
                 f"{self.folder} cannot be written: {error.strerror}. The fit goes on, but if it "
@@ -149,6 +137,7 @@ class Memo:
                 file=sys.stderr,
             )
             self.folder = None
+        return results
 
 
 @contextmanager

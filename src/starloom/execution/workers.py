@@ -79,9 +79,9 @@ class Workers:
         self._cluster, self._stack = None, ExitStack()
         # Without the module, which is slow to import, there can be no client.
         if self._scheduler or (not self._is_chosen and "distributed" in sys.modules):
-            from starloom.execution.cluster import connected
+            from starloom.execution.cluster import connect
 
-            self._cluster = self._stack.enter_context(connected(self._scheduler))
+            self._cluster = connect(self._scheduler, self._stack)
         self._stack.enter_context(one_blas_thread())
         return self
 

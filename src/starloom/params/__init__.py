@@ -100,11 +100,6 @@ def read_yaml(path: Path) -> Any:
         raise StarloomError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def needs_upgrade(settings: Any) -> bool:
-    """Whether the content of a params.yaml is that of an earlier starloom."""
-    return is_outdated(settings, _defaults())
-
-
 def parse_params(
     settings: Any, origin: str, was_used: Callable[[str], bool]
 ) -> tuple[Params, list[str]]:
@@ -112,16 +107,13 @@ def parse_params(
 
     ``origin`` names the file in messages. ``migration.migrate`` explains ``was_used``.
     """
-    outdated = needs_upgrade(settings)
-    current, notes = migrate(settings, _defaults(), was_used) if outdated else (settings, [])
+    defaults, notes = Params().model_dump(mode="json"), list[str]()
+    if is_outdated(settings, defaults):
+        settings, notes = migrate(settings, defaults, was_used)
     try:
-        return Params.model_validate(current), notes
+        return Params.model_validate(settings), notes
     except ValidationError as error:
         raise StarloomError(f"{origin}: " + "; ".join(faults(error))) from None
-
-
-def _defaults() -> dict[str, Any]:
-    return Params().model_dump(mode="json")
 
 
 def render_params(params: Params) -> str:

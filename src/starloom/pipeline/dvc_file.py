@@ -7,7 +7,8 @@ from typing import Any
 import yaml
 
 from starloom.errors import StarloomError
-from starloom.params import Params, needs_upgrade, parse_params, read_yaml, render_params
+from starloom.params import Params, parse_params, read_yaml, render_params
+from starloom.params.migration import is_outdated
 from starloom.pipeline.download import kept_copy, survey_files
 from starloom.pipeline.stages import ARTIFACTS, PLOTS, STAGES, Stage
 from starloom.project import Project
@@ -54,7 +55,7 @@ def check_current(root: Path, names: Iterable[str] = STAGES) -> None:
     if not pipeline.exists():
         return
     advice = "is not that of the starloom that is running. Run `starloom upgrade`."
-    if needs_upgrade(read_yaml(root / "params.yaml")):
+    if is_outdated(read_yaml(root / "params.yaml"), Params().model_dump()):
         raise StarloomError(f"params.yaml {advice}")
     listed = read_yaml(pipeline).get("stages", {})
     for name in names:

@@ -9,12 +9,6 @@ from starloom.project import Project
 def run(project: Project) -> None:
     """Fit the survey."""
     workers = Workers.from_environment()
-    fit_store(
-        project.product("survey.zarr"),
-        project.product("fits.zarr"),
-        project_fitter(project),
-        workers,
-        params=project.params.fit.model_dump(),
-        memo=project.cache / "fits",
-        progress=True,
-    )
+    survey, fits = project.product("survey.zarr"), project.product("fits.zarr")
+    fitter = project_fitter(project)
+    fit_store(survey, fits, fitter, workers, project.cache / "fits", fitter.settings.model_dump())

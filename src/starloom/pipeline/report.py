@@ -38,7 +38,7 @@ def summarise(project: Project) -> None:
     """Write data/metrics/headline.json and the folder data/plots."""
     catalogue = open_store(project.product("catalogue.zarr"), "catalogue", load_text=False)
     rows = frame_of(catalogue, (*_LABELS, *VALIDITY))
-    reference = _reference(project, len(rows))
+    points = open_store(project.product("validation.zarr"), "validation")
 
     counts = project.read_metrics("catalogue")
     headline = {name: counts.get(name) for name in ("spectra", "stars", "valid")}
@@ -60,7 +60,9 @@ def summarise(project: Project) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     _write(rows.loc[rows["valid"], ["teff", "logg"]], folder / "kiel.csv")
     for name in _LABELS:
-        pairs = pd.DataFrame({"reference": reference[name], "fitted": rows[name]})
+        pairs = pd.DataFrame({"reference": np.nan, "fitted": rows[name]})
+        for values in points[f"reference_{name}"].values if "reference" in points.dims else ():
+            pairs["reference"] = pairs["reference"].fillna(pd.Series(values))  # the first counts
         _write(pairs[rows[VALID_WITH[name]]], folder / f"reference-{name}.csv")
     _write(_ssf_ratios(project), folder / "ssf-ratios.csv", thin=False)
     for name, template in _templates().items():
@@ -93,16 +95,6 @@ def _templates() -> dict[str, dict[str, Any]]:
         "reversed": chart(points, reverse=True),
         "curves": chart({"type": "line", "strokeWidth": 1}, **rows),
     }
-
-
-def _reference(project: Project, size: int) -> pd.DataFrame:
-    """Each spectrum's labels in the first reference table that has them."""
-    points = open_store(project.product("validation.zarr"), "validation")
-    labels = pd.DataFrame(np.nan, range(size), list(_LABELS))
-    for name in _LABELS:
-        for values in points[f"reference_{name}"].values if f"reference_{name}" in points else ():
-            labels[name] = labels[name].fillna(pd.Series(values))
-    return labels
 
 
 def _ssf_ratios(project: Project) -> pd.DataFrame:

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from starloom.errors import StarloomError
 from starloom.pipeline.dvc_file import check_current
@@ -12,7 +12,7 @@ from starloom.project import Project
 from starloom.store.folders import emptied, link_or_copy
 from starloom.store.manifest import SEAL, read_attributes
 from starloom.store.verified import add_attributes, write_store
-from starloom.versions.git import ignored_by_dvc
+from starloom.versions.git import dvc
 from starloom.versions.init import INPUT_SECTIONS, check_tracked, restore
 
 _INPUTS = {"grid": "models", "ingest": "survey", "catalogue": "ages", "validate": "validation"}
@@ -29,9 +29,9 @@ def run_stage(project: Project, name: str, item: str | None = None) -> None:
     check_current(project.root, [name])
     if not stage.only_copies:
         check_tracked(project)
-    if name in _INPUTS:
+    if name in _INPUTS and (project.root / ".dvc").is_dir():
         _check_not_ignored(project, item or _INPUTS[name])
-    getattr(import_module(stage.module), stage.function)(project, *([item] if item else []))
+    resolve_name(f"starloom.pipeline.{stage.entry}")(project, *([item] if item else []))
     if not stage.only_copies:
         _record_origins(project, stage, item or "")
     if name == "correction":
@@ -48,7 +48,8 @@ def _check_not_ignored(project: Project, section: str) -> None:
         if (project.root / folder).is_dir()
         for file in data_files(project.root / folder)
     ]
-    if hidden := ignored_by_dvc(project.root, paths):
+    said = dvc(project.root, "check-ignore", "--stdin", text="\n".join(paths), status=1)
+    if hidden := said.splitlines():
         others = f" and {len(hidden) - 1:,} more" * (len(hidden) > 1)
         raise StarloomError(
             f".dvcignore hides {hidden[0]}{others}, so DVC would not record all that is read. "

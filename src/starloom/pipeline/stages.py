@@ -13,9 +13,8 @@ _NOT_OF_THE_CORRECTED_BEST_FIT = ("mcmc", "chain", "paper", "systematic", "ancho
 class Stage:
     """One command of dvc.yaml. Paths start at the project's folder, and may hold DVC's ``${}``."""
 
-    module: str
-    function: str
-    """It is called with the project, and with the item if the stage has ``items``."""
+    entry: str
+    """``module:function`` in this subpackage. It takes the project, and one of any ``items``."""
     reads: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
     """Sections of params.yaml, or single settings by their dotted names."""
@@ -32,6 +31,10 @@ class Stage:
     """The setting that lists which of the ``items`` run; without one, all do."""
     only_copies: bool = False
     """What it writes does not depend on the code, so no change of code makes it stale."""
+
+    @property
+    def module(self) -> str:
+        return f"starloom.pipeline.{self.entry.partition(':')[0]}"
 
 
 def _stores(*names: str) -> tuple[str, ...]:
@@ -50,48 +53,42 @@ _PREPARED = ("data/downloads/prepared",)
 
 STAGES = {
     # With no dependency, DVC never takes this stage's result from its cache of earlier runs.
-    "prepare": Stage("starloom.pipeline.runner", "prepare", private=_PREPARED, only_copies=True),
+    "prepare": Stage("runner:prepare", private=_PREPARED, only_copies=True),
     "download-miles": Stage(
-        "starloom.pipeline.download",
-        "download_miles",
+        "download:download_miles",
         reads=_PREPARED,
         settings=("survey.source", "calibrators.libraries"),
         private=("data/downloads/miles", "data/downloads/mastar_clusters"),
     ),
     "download-survey": Stage(
-        "starloom.pipeline.download",
-        "download_survey",
+        "download:download_survey",
         reads=_PREPARED,
         settings=("survey.urls",),
         private=("data/downloads/survey",),
         only_copies=True,
     ),
     "download-models": Stage(
-        "starloom.pipeline.grid",
-        "download_models",
+        "grid:download_models",
         reads=_PREPARED,
         settings=("models.source", "models.bosz"),
         private=("data/downloads/models",),
         only_copies=True,
     ),
     "grid": Stage(
-        "starloom.pipeline.grid",
-        "build_grid",
+        "grid:build_grid",
         reads=("${models.folder}", "data/downloads/models"),
         settings=("lattice", "models", "grid"),
         private=_stores("grid"),
     ),
     "basis": Stage(
-        "starloom.pipeline.grid",
-        "build_basis",
+        "grid:build_basis",
         reads=_stores("grid"),
         settings=("basis",),
         products=_stores("basis"),
         records=_metrics("basis"),
     ),
     "ingest": Stage(
-        "starloom.pipeline.ingest",
-        "ingest",
+        "ingest:ingest",
         items={
             "survey": {
                 "folder": "${survey.folder}",
@@ -109,8 +106,7 @@ STAGES = {
         private=_stores("${key}"),
     ),
     "correction": Stage(
-        "starloom.pipeline.correction",
-        "run",
+        "correction:run",
         reads=_stores("basis", "calibrators"),
         settings=(
             "correction",
@@ -122,15 +118,13 @@ STAGES = {
         private=("data/products/private/correction",),
     ),
     "fit": Stage(
-        "starloom.pipeline.fit",
-        "run",
+        "fit:run",
         reads=_stores("basis", "correction", "survey"),
         settings=("fit",),
         products=_stores("fits"),
     ),
     "catalogue": Stage(
-        "starloom.pipeline.catalogue",
-        "run",
+        "catalogue:run",
         reads=(*_stores("basis", "correction", "fits", "survey"), "${ages.folder}"),
         settings=("catalogue", "ages", "fit"),
         products=tuple(
@@ -141,8 +135,7 @@ STAGES = {
         records=_metrics("catalogue"),
     ),
     "ssf": Stage(
-        "starloom.pipeline.ssf",
-        "run",
+        "ssf:run",
         items={name: {} for name in SSF_MODELS},
         reads=_stores("basis", "calibrators", "catalogue", "correction", "survey"),
         settings=("ssf", *_PRIVACY),
@@ -150,8 +143,7 @@ STAGES = {
         records=_metrics("ssf-${key}"),
     ),
     "validate": Stage(
-        "starloom.pipeline.validate",
-        "run",
+        "validate:run",
         reads=(
             "${validation.folder}",
             *_stores("basis", "calibrators", "catalogue", "correction", "fits", "survey"),
@@ -162,8 +154,7 @@ STAGES = {
         records=_metrics("validation"),
     ),
     "report": Stage(
-        "starloom.pipeline.report",
-        "run",
+        "report:run",
         reads=(
             *_metrics("validation", *(f"ssf-{name}" for name in SSF_MODELS)),
             *_stores("basis", "catalogue", "correction", "survey", "validation"),
@@ -174,8 +165,7 @@ STAGES = {
         private=("data/products/private/worst-fits.html",),
     ),
     "summary": Stage(
-        "starloom.pipeline.report",
-        "summarise",
+        "report:summarise",
         reads=(
             *_metrics("catalogue", "validation", *(f"ssf-{name}" for name in SSF_MODELS)),
             *_stores("catalogue", "validation"),
@@ -185,8 +175,7 @@ STAGES = {
         metrics=_metrics("headline"),
     ),
     "publish": Stage(
-        "starloom.pipeline.runner",
-        "publish",
+        "runner:publish",
         items={name: {} for name in ("survey", "calibrators", "grid")},
         chosen_by="release.publish",
         reads=_stores("${item}"),

@@ -1,5 +1,7 @@
 """The validate stage."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
@@ -50,36 +52,27 @@ def _checks(
     project: Project, table: xr.Dataset, survey: xr.Dataset, references: dict[str, Reference]
 ) -> dict[str, Check]:
     """Each check reads its own columns of ``table``, and they are let go before the next one."""
-    params, settings = project.params, project.params.validation
-    fitter = project_fitter(project)
-    basis = fitter.basis
-    known = frame_of(table, (f"known_{name}" for name in QUANTITIES))
+    params, settings, fitter = project.params, project.params.validation, project_fitter(project)
+    rows, basis, warm = partial(frame_of, table), fitter.basis, settings.warm_teff
+    known = rows(f"known_{name}" for name in QUANTITIES)
     known = known.set_axis(list(QUANTITIES), axis=1).dropna(axis=1, how="all")
     matched = {name: r.values for name, r in references.items() if r.values.notna().any(axis=None)}
-    repeated = np.flatnonzero(frame_of(table, ["star_id"]).duplicated(keep=False))
+    labelled, repeated = {labels.KNOWN: known} | matched, rows(["star_id"]).duplicated(keep=False)
     by_paper = table.attrs["method"] == "paper"
     return {
-        "references": labels.reference_labels(
-            frame_of(table, labels.COLUMNS), {labels.KNOWN: known} | matched, basis
-        ),
+        "references": labels.reference_labels(rows(labels.COLUMNS), labelled, basis),
         "repeats": repeats.repeat_visits(
-            frame_of(table, repeats.COLUMNS, repeated),
+            rows(repeats.COLUMNS, np.flatnonzero(repeated)),
             table.attrs["recalibrated_errors"].split(),
             params.catalogue.paper_errors if by_paper else params.catalogue.errors,
-            settings.warm_teff,
+            warm,
         ),
-        "arms": arms.arm_differences(
-            frame_of(table, arms.COLUMNS), survey, fitter, params.catalogue
-        ),
-        "dust": colours.dust_maps(frame_of(table, colours.COLUMNS), matched),
-        "dereddened_av": colours.dereddened_av(
-            frame_of(table, colours.COLUMNS), settings.warm_teff
-        ),
-        "gaia": colours.colour_magnitude(
-            frame_of(table, colours.COLUMNS), matched, settings.min_parallax_snr
-        ),
-        "balmer": colours.balmer_lines(frame_of(table, colours.COLUMNS), table, basis, settings),
-        "pile_ups": labels.pile_ups(frame_of(table, labels.PILE_UP_COLUMNS), basis.axes),
+        "arms": arms.arm_differences(rows(arms.COLUMNS), survey, fitter, params.catalogue),
+        "dust": colours.dust_maps(rows(colours.COLUMNS), matched),
+        "dereddened_av": colours.dereddened_av(rows(colours.COLUMNS), warm),
+        "gaia": colours.colour_magnitude(rows(colours.COLUMNS), matched, settings.min_parallax_snr),
+        "balmer": colours.balmer_lines(rows(colours.COLUMNS), table, basis, settings),
+        "pile_ups": labels.pile_ups(rows(labels.PILE_UP_COLUMNS), basis.axes),
         "ssf_b_minus_v": Check(b_minus_v(project)),
         "ssf_anchored_photometry": Check(anchored_photometry(project)),
     }

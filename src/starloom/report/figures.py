@@ -247,9 +247,7 @@ def flux_ratios(path: Path) -> Iterator[Picture]:
         return
     axes = panel("Vacuum wavelength (Å)", "Predicted / observed", "wide")
     wavelength, (low, median, high) = store["wavelength"].values, curves
-    axes.fill_between(
-        wavelength, low, high, color=BLUE, alpha=0.3, linewidth=0, label="15th to 85th"
-    )
+    axes.fill_between(wavelength, low, high, color=BLUE, alpha=0.3, lw=0, label="15th to 85th")
     axes.plot(wavelength, median, color=BLUE, linewidth=0.6, label="median")
     axes.axhline(1, color=INK, linewidth=0.8)
     reach = max(1.3 * np.nanpercentile(np.abs(curves - 1), 99), 0.02)

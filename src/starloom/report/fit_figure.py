@@ -16,17 +16,8 @@ from starloom.report import drawing
 from starloom.report.drawing import BLUE, GREEN, GREY, INK, NAMES, RED, UNITS, axis_name, number
 from starloom.report.refit import Refit
 from starloom.schema import ELEMENTS, LABELS, QUANTITIES, Array
-from starloom.schema.catalogue import CATALOGUE, FLAGS, PHYSICAL, VALID_WITH, VALIDITY, has_flag
+from starloom.schema.catalogue import FLAGS, VALID_WITH, has_flag
 
-COLUMNS = (
-    *("spectrum_id", "star_id", "source", "flags", "reason", "chi2_hf", "snr"),
-    *(name + suffix for name in QUANTITIES for suffix in ("", "_err_total")),
-    *("joint_visits", "broadening", "vsini", *(f"model_{name}" for name in (*LABELS, *ELEMENTS))),
-    *(name for name in CATALOGUE if name.endswith("_corr")),
-    *VALIDITY,
-    *PHYSICAL,
-)
-"""What the figure needs of a catalogue."""
 Window = tuple[float, float]
 WAVELENGTH = "Vacuum wavelength (Å)"
 _WINDOWS = {
@@ -50,10 +41,7 @@ _WHOLE_WIDTH, _PAGE_WIDTH = 13, 7.1
 def fit_figure(
     fit: Refit, row: Row, panels: Collection[str] = PANELS, window: Window | None = None
 ) -> Figure:
-    """The figure of a fit, whose row of the catalogue has the ``COLUMNS``.
-
-    It has the chosen ``panels``. The spectrum and the residuals span the ``window``, in Å.
-    """
+    """The chosen ``panels``. The spectrum and the residuals span the ``window``, in Å."""
     along, beside = (
         [name for name in names if name in panels]
         for names in (("spectrum", "residuals"), ("isochrones", "av", "posterior"))
@@ -154,9 +142,8 @@ def _limited(axes: Axes, fit: Refit, window: Window | None) -> Array:
 def _broken(fit: Refit, values: Array, shown: Array | slice = slice(None)) -> tuple[Array, Array]:
     """Wavelengths and values, with a NaN between segments so that no line joins them."""
     breaks = np.flatnonzero(np.diff(fit.segment[shown])) + 1
-    return np.insert(fit.wavelength[shown], breaks, np.nan), np.insert(
-        values[shown], breaks, np.nan
-    )
+    wavelength, values = np.insert([fit.wavelength[shown], values[shown]], breaks, np.nan, axis=1)
+    return wavelength, values
 
 
 def _mark_segments(axes: Axes, fit: Refit) -> None:

@@ -10,8 +10,7 @@ from jinja2 import Environment, StrictUndefined
 
 from starloom import __version__
 from starloom.catalogue.build import flag_counts, summary
-from starloom.catalogue.models import Changed, Row
-from starloom.errors import StarloomError
+from starloom.catalogue.models import Row
 from starloom.fitting.fitter import project_fitter
 from starloom.fitting.spectrum import each
 from starloom.project import Project
@@ -101,12 +100,7 @@ class Report:
         return found
 
     def _picture(self, row: Row, index: Hashable) -> Picture:
-        try:
-            fit = refit(self.fitter, list(each(self.survey.isel(spectrum=[index]))), [row])
-        except Changed as error:
-            raise StarloomError(
-                f"The catalogue is out of date for {row['spectrum_id']}: {error}. Run `dvc repro`."
-            ) from error
+        fit = refit(self.fitter, list(each(self.survey.isel(spectrum=[index]))), [row])
         axes = drawing.panel(WAVELENGTH, "Relative flux", "wide")
         draw_spectrum(axes, fit)
         quality = f"χ²_HF = {number(row['chi2_hf'], 2)} at {number(row['teff'])} K"

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from starloom.catalogue.fitters import choose_fitter, on_finer
-from starloom.catalogue.models import Changed, Row
+from starloom.catalogue.models import Row
 from starloom.errors import StarloomError
 from starloom.fitting.fitter import Fitter, project_fitter
 from starloom.fitting.spectrum import Spectrum, each
 from starloom.params.fit import Fit
 from starloom.project import Project
 from starloom.report import drawing
-from starloom.report.fit_figure import COLUMNS, PANELS, Window, fit_figure
+from starloom.report.fit_figure import PANELS, Window, fit_figure
 from starloom.report.provenance import COLUMN, Provenance
 from starloom.report.refit import refit
 from starloom.schema.catalogue import CATALOGUE
@@ -23,6 +23,7 @@ from starloom.spectra.exposures import named_files
 from starloom.spectra.library import datasets, resample
 from starloom.spectral.lattice import Lattice
 from starloom.store.atomic import check_target, replacing
+from starloom.store.rows import frame_of
 from starloom.store.verified import open_store
 from starloom.tables.export import read_product_table
 from starloom.tables.matching import name_key
@@ -36,12 +37,11 @@ def plot_fit(
     catalogue: Path,
     name: str,
     output: Path,
-    *,
-    spectra: Path | None = None,
-    project: Path | None = None,
-    panels: str | None = None,
-    window: str | None = None,
-    overwrite: bool = False,
+    spectra: Path | None,
+    project: Path | None,
+    panels: str | None,
+    window: str | None,
+    overwrite: bool,
 ) -> None:
     """Draw the fit of the row of this name, as ``starloom plot`` does.
 
@@ -49,10 +49,8 @@ def plot_fit(
     and ``window`` are as typed: "spectrum,residuals" and "5100:5300", in Å.
     """
     check_target(output, overwrite, _UNDATED)
-    chosen, ends = (
-        PANELS if panels is None else _panels(panels),
-        _window(window) if window else None,
-    )
+    chosen = PANELS if panels is None else _panels(panels)
+    ends = _window(window) if window else None
     rows = find_rows(catalogue, name)
     row = rows[0]
     if np.isnan(row["teff"]):
@@ -69,13 +67,7 @@ def plot_fit(
     else:
         spectrum, fitter = _from_project(_project_of(catalogue, project), row["spectrum_id"])
         visits = [spectrum]
-    try:
-        fit = refit(fitter, visits, rows)
-    except Changed as error:
-        raise StarloomError(
-            f"{row['spectrum_id']} has changed since {catalogue} was made: {error}. Its file, the "
-            "grid, the settings or starloom's version is no longer the same. Fit it again."
-        ) from error
+    fit = refit(fitter, visits, rows)
     used = fit.wavelength[fit.used]
     if ends and np.count_nonzero((used >= ends[0]) & (used <= ends[1])) < 2:
         raise StarloomError(
@@ -109,30 +101,25 @@ def find_rows(catalogue: Path, name: str) -> list[Row]:
     It is found by its spectrum's id, or else by its star's or its file's, if only one row has that.
     """
     table = read_product_table(catalogue)
-    if missing := [column for column in COLUMNS if column not in table]:
+    if missing := [column for column in CATALOGUE if column not in table]:
         raise StarloomError(
             f"{catalogue} has no {missing[0]} column. It must be a catalogue from this version of "
             "starloom, with one row a spectrum."
         )
-    rows = pd.DataFrame({column: table[column].values for column in table})
-    for column in (column for column in COLUMNS if CATALOGUE[column].dtype == "float64"):
-        rows[column] = pd.to_numeric(rows[column], errors="coerce")  # re-saved, NaN is a blank
+    rows = frame_of(table, map(str, table))
     found = rows[rows["spectrum_id"] == name]
     for column in ("spectrum_id", "star_id", "source"):
         if found.empty:
             found = rows[rows[column].map(name_key) == name_key(name.strip())]
-    if len(found) == 1:
-        return _with_joint_visits(rows, found, catalogue)
-    ids = (found if len(found) else rows)["spectrum_id"]
-    listed = ", ".join(ids[:_LISTED]) + (", ..." if len(ids) > _LISTED else "")
-    if found.empty:
-        raise StarloomError(f"{catalogue} has no spectrum {name!r}. Its ids are {listed}")
-    raise StarloomError(f"{catalogue} has {len(found)} spectra of {name!r}. Name one of {listed}")
-
-
-def _with_joint_visits(rows: pd.DataFrame, found: pd.DataFrame, catalogue: Path) -> list[Row]:
-    first = found.iloc[0]
-    if first["joint_visits"] > 1:
+    if len(found) != 1:
+        ids = (found if len(found) else rows)["spectrum_id"]
+        listed = ", ".join(ids[:_LISTED]) + (", ..." if len(ids) > _LISTED else "")
+        if found.empty:
+            raise StarloomError(f"{catalogue} has no spectrum {name!r}. Its ids are {listed}")
+        raise StarloomError(
+            f"{catalogue} has {len(found)} spectra of {name!r}. Name one of {listed}"
+        )
+    if (first := found.iloc[0])["joint_visits"] > 1:
         others = rows[(rows["star_id"] == first["star_id"]) & (rows["joint_visits"] > 1)]
         if len(others) != first["joint_visits"]:
             raise StarloomError(
@@ -140,7 +127,7 @@ def _with_joint_visits(rows: pd.DataFrame, found: pd.DataFrame, catalogue: Path)
                 f"together, and {catalogue} has {len(others)} of them. It needs them all."
             )
         found = pd.concat([found, others.drop(found.index)])
-    return [{str(column): value for column, value in row.items()} for _, row in found.iterrows()]
+    return list(found.to_dict("records"))
 
 
 def _from_file(origin: Provenance, row: Row, moved_to: Path | None, lattice: Lattice) -> Spectrum:
@@ -157,10 +144,8 @@ def _from_file(origin: Provenance, row: Row, moved_to: Path | None, lattice: Lat
             "the file or its folder with --spectra."
         )
 
-    wanted = {source: origin.file} | {str(arm): arm for arm in origin.arms}
-    files = {
-        name: located(name if name == source else file.name, file) for name, file in wanted.items()
-    }
+    files = {source: located(source, origin.file)}
+    files |= {str(arm): located(arm.name, arm) for arm in origin.arms}
     own = (named for named in named_files(files, origin.columns) if named.sources[0] == source)
     if not (named := list(islice(own, origin.row, origin.row + 1))):
         raise StarloomError(

@@ -140,16 +140,10 @@ def pile_ups(rows: pd.DataFrame, axes: Sequence[Array]) -> Check:
     return Check(metrics)
 
 
-def node_offsets(values: Array, axis: Array) -> Array:
-    """Distances, in cells, from the nearest node, of the values whose nearest is no edge."""
-    place = np.interp(values, axis, np.arange(len(axis)))
-    nearest = place.round()
-    return (place - nearest)[(nearest > 0) & (nearest < len(axis) - 1)]
-
-
 def on_nodes(values: Array, axis: Array) -> Metrics:
     """The density on the inner nodes over that on their flanks: 1 for any smooth distribution."""
-    distance = np.abs(node_offsets(values, axis))
+    place = np.interp(values, axis, np.arange(len(axis)))  # in cells
+    distance = np.abs(place - place.round())[(place.round() > 0) & (place.round() < len(axis) - 1)]
     near, around = int((distance < NEAR).sum()), int((distance < 3 * NEAR).sum())
     sigma = (near - around / 3) / np.sqrt(2 * around / 9) if around else np.nan
     return {

@@ -166,12 +166,10 @@ def _anchored(project: Project, table: pd.DataFrame, mags: pd.DataFrame, system:
                 bands[band] = _summary((rows[band] - rows["g"]).to_numpy() - predicted)
                 bands[band]["without_av"] = int(rows["av"].isna().sum())
         if len(stars) and bands:
-            found[name] = bands | (
-                {"paper": _PAPER[system][name]} if name in _PAPER[system] else {}
-            )
-    return found or {
-        "not_run": "no row is a star of the survey, or has labels, that a model covers"
-    }
+            paper = _PAPER[system].get(name)
+            found[name] = bands | {"paper": paper} if paper else bands
+    why_not = "no row is a star of the survey, or has labels, that a model covers"
+    return found or {"not_run": why_not}
 
 
 def _read_magnitudes(path: Path) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:

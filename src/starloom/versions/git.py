@@ -100,13 +100,6 @@ def dvc(root: Path, *arguments: str, text: str | None = None, status: int = 0) -
     return done.stdout
 
 
-def ignored_by_dvc(root: Path, paths: list[str]) -> list[str]:
-    """Those of a project's ``paths`` that its .dvcignore files hide."""
-    if not (root / ".dvc").is_dir():
-        return []
-    return dvc(root, "check-ignore", "--stdin", text="\n".join(paths), status=1).splitlines()
-
-
 def releases_at(root: Path, commit: str | None = None) -> list[str]:
     """The tags that are not those of artifacts: all of them, or those of one commit."""
     chosen = ["--points-at", commit] if commit else []
