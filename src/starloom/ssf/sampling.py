@@ -109,7 +109,7 @@ def _pixels(centres: Array, first: float, last: float) -> tuple[Array, Array]:
         )
         if outside.all():
             raise StarloomError(f"{message}, and none lies within them.")
-        warnings.warn(f"{message}, so {outside.sum():,} pixels are NaN.", stacklevel=5)
+        warnings.warn(f"{message}, so {outside.sum():,} pixels are NaN.", stacklevel=4)
     edges = pixel_edges(centres)
     below, above = centres - edges[:-1], edges[1:] - centres
     low = np.where(below > _GAP * above, centres - above, edges[:-1])
