@@ -469,6 +469,7 @@ stages:
       - ${code}/fitting/kernels/__init__.py
       - ${code}/fitting/kernels/defects.py
       - ${code}/fitting/kernels/jit.py
+      - ${code}/fitting/kernels/neighbours.py
       - ${code}/fitting/kernels/pixels.py
       - ${code}/fitting/observation.py
       - ${code}/fitting/parameters.py

@@ -12,7 +12,7 @@ _NEAR_TIE = 0.002
 
 def squared_distances(a: Array, b: Array) -> Array:
     """Between each row of ``a`` and each row of ``b``."""
-    return np.maximum((a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T, 0)
+    return np.maximum((a**2).sum(axis=-1)[..., None] + (b**2).sum(axis=1) - 2 * a @ b.T, 0)
 
 
 def matern52(a: Array, b: Array) -> Array:

@@ -11,10 +11,11 @@ from starloom.catalogue.fitters import choose_fitter
 from starloom.fitting import tuning
 from starloom.fitting.corrected import Corrected
 from starloom.fitting.correction import Residuals, features
-from starloom.fitting.covariance import label_scatter, robust_covariance
-from starloom.fitting.measurement import AV, Measurer
+from starloom.fitting.covariance import label_scatter
+from starloom.fitting.kernels.neighbours import robust_covariance
+from starloom.fitting.measurement import AV, Estimator
 from starloom.fitting.paper import Paper
-from starloom.fitting.parameters import ALPHA, BROADENING, FEH, LN_TEFF, MAPPED, STELLAR
+from starloom.fitting.parameters import ALPHA, FEH, LN_TEFF, MAPPED, STELLAR
 from starloom.fitting.spectrum import each
 from starloom.params.fit import Fit
 from starloom.spectral.continuum import running_mean
@@ -37,7 +38,7 @@ def measure(method, flux, snr=200, add_noise=False):
     with_noise, ivar = noisy(flux, snr)
     flux = with_noise if add_noise else flux / np.median(flux)
     outcome = method.solve(*each(on_lattice(flux, ivar, flux_calibration="relative")))
-    return Measurer([outcome]).measure([outcome.best])[0]
+    return Estimator([outcome]).measure([outcome.best])[0]
 
 
 def errors(measured, name):
@@ -46,9 +47,7 @@ def errors(measured, name):
 
 def best_model(measured):
     """Its labels. Without noise the descent stops short of them."""
-    chi2, free = measured.at.chi2, np.arange(len(measured.at.state)) != BROADENING
-    step = np.linalg.solve(chi2.normal_matrix[np.ix_(free, free)], -chi2.half_gradient[free])
-    return measured.at.state[STELLAR] + step[STELLAR]
+    return (measured.estimate.state + measured.estimate.step)[STELLAR]
 
 
 def moved(method, flux, changed):
@@ -108,7 +107,7 @@ def test_own_residuals_are_the_scatter_that_a_fringe_causes(fitter, flux):
     fringes = 0.02 * running_mean(rng.normal(size=(40, len(flux))), np.ones(len(flux)), 4)
     found = [measure(method, flux * (1 + fringe), snr=2000) for fringe in fringes]
     stated = np.mean([errors(one, "own_residuals")[FEH] ** 2 for one in found]) ** 0.5
-    assert stated == pytest.approx(np.std([one.at.state[FEH] for one in found]), rel=0.35)
+    assert stated == pytest.approx(np.std([one.estimate.state[FEH] for one in found]), rel=0.35)
     assert errors(measure(method, flux), "own_residuals")[FEH] < 0.1 * stated
 
 
@@ -127,7 +126,7 @@ def test_past_the_grids_end_the_error_is_the_way_to_the_true_labels(fitter, flux
     )
     found = measure(method, end**2 / inner)  # [Fe/H] = 0.6
     assert errors(found, "grid_end")[FEH] == pytest.approx(0.1, rel=0.2)
-    shift = abs(found.at.state[LN_TEFF] - np.log(STAR[0]))
+    shift = abs(found.estimate.state[LN_TEFF] - np.log(STAR[0]))
     assert errors(found, "grid_end")[LN_TEFF] == pytest.approx(shift, rel=0.3)
     assert not measure(method, flux).contributions["grid_end"].any()
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
-from starloom.fitting.descent import Problem, inverse_curvature
+from starloom.fitting.descent import Problem
+from starloom.fitting.kernels.step import gram, inverse_curvature
 
 BOX = np.array([[-0.5] * 6, [0.5] * 6])
 
@@ -45,3 +46,9 @@ def test_a_span_acts_as_a_prior_of_that_width(seed, size):
     root, span = rng.normal(size=(size, size + 2)), rng.uniform(0.1, 5, size)
     expected = np.linalg.inv(root @ root.T / 3 + np.diag(span**-2))
     np.testing.assert_allclose(inverse_curvature(root @ root.T, 3.0, span), expected, atol=1e-9)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 14), st.integers(1, 300))
+def test_gram_is_the_matrix_product(seed, lines, size):
+    vectors = np.random.default_rng(seed).normal(size=(lines, size)).astype("f4")
+    np.testing.assert_allclose(gram(vectors), vectors @ vectors.T, atol=1e-3)

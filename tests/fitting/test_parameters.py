@@ -10,7 +10,7 @@ from support.synthetic import noisy, on_lattice, real_looking
 from starloom.catalogue.fitters import choose_fitter
 from starloom.fitting.corrected import Corrected
 from starloom.fitting.joint import fit_jointly
-from starloom.fitting.measurement import Measurer
+from starloom.fitting.measurement import Estimator
 from starloom.fitting.parameters import Parameter
 from starloom.fitting.spectrum import each
 
@@ -52,7 +52,7 @@ def measured(kind, flux, **facts):
     method = kind(fitter.zones, fitter.corrections.folds[-1], fitter.settings)
     outcomes = [method.solve(one) for one in each(on_lattice(*noisy(flux, 50), **facts))]
     outcomes = fit_jointly(outcomes) if len(outcomes) > 1 else outcomes
-    return Measurer(outcomes).measure([one.best for one in outcomes])
+    return Estimator(outcomes).measure([one.best for one in outcomes])
 
 
 def band_of(measurement):

@@ -39,8 +39,7 @@ def test_the_kernel_equals_scipy_with_its_derivatives(shape, seed):
     nodes = Nodes.of(np.array(list(product(*axes))))
     table = nodes.spline(random.normal(size=(*shape, 3)))
     point = inside(nodes, seed, 1)
-    chosen, factors = spline.stencil(*nodes.pieces, point[0])
-    found = factors @ table.reshape(-1, 3)[chosen]
+    found = spline.spline_at(*nodes.pieces, table.reshape(-1, 3), point[0])
     steps = 1e-6 * np.eye(4)
     slopes = (nodes.evaluate(table, point + steps) - nodes.evaluate(table, point - steps)) / 2e-6
     np.testing.assert_allclose(found, np.r_[nodes.evaluate(table, point), slopes], atol=2e-3)

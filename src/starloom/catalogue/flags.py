@@ -16,8 +16,6 @@ _STATED_BY_THE_FILE = "noise_estimated", "bad_flux", "bad_velocity", "not_a_star
 _DETECTION = 60
 """The least χ², not reduced, by which a model must beat one without lines. Noise gains 10–30."""
 _MAX_CHI2_F = 2
-_GOOD_FIT = 0.7
-"""A fit with a lower chi2_hf is as good as a calibrator's, and needs no second star."""
 _DWARF_LOGG = 3.5
 _NEEDS_WINGS = {"teff": 7000, "feh": -1.5, "share": 0.25}
 """A hotter star, a more metal-poor one, or a range that is more Balmer line, needs its wings."""
@@ -158,7 +156,7 @@ def _of_the_labels(
 def _of_the_star(rows: Columns, method: type[Method], settings: CatalogueSettings) -> Columns:
     """Uncorrected models miss real stars by as much as the light of a companion would."""
     odd = settings.oddities
-    second_light = (rows["second_light"] > odd.second_light) & (rows["chi2_lines"] > _GOOD_FIT)
+    second_light = rows["second_light"] > odd.second_light
     return {
         "binary": (rows["double_lines"] > odd.double_lines)
         | second_light & method.meets_real_stars,

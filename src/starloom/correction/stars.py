@@ -9,7 +9,7 @@ from starloom.correction.selection import Calibrator
 from starloom.fitting.corrected import Corrected
 from starloom.fitting.correction import Correction
 from starloom.fitting.fitter import NO_FIT, Fitter
-from starloom.fitting.kernels.synthesis import TAPS, correlate, doppler_taps
+from starloom.fitting.kernels.synthesis import TAPS, shifted
 from starloom.fitting.method import Outcome
 from starloom.fitting.parameters import SHIFT, STELLAR
 from starloom.grid.interpolation import to_points
@@ -74,8 +74,7 @@ def compare(outcome: Outcome, labels: Array, usual: bool = False) -> Stars:
     observed = np.zeros((len(planes), size + 2 * margin), np.float32)
     observed[:, margin + observation.pixels[used]] = planes
     at_rest = np.empty((len(planes), size), np.float32)
-    whole, offset = divmod(margin + state[SHIFT], 1)
-    correlate(at_rest, 0, size, observed, int(whole) + 1 - TAPS, doppler_taps(offset, 0.0, TAPS))
+    shifted(at_rest, 0, size, observed, np.arange(len(planes)), margin + state[SHIFT], 0.0)
     residual, cover, sigma = at_rest[:3]
     residual[np.abs(cover - 1) > 0.02] = sigma[np.abs(cover - 1) > 0.02] = np.nan
     return Stars(labels, residual, at_rest[3:], sigma)

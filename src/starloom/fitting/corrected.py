@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from starloom.fitting.anchor import anchor_offsets
 from starloom.fitting.continuum import Dust, DustFit, tilt
 from starloom.fitting.correction import Correction
 from starloom.fitting.covariance import Contribution, Gain, Linearisation
-from starloom.fitting.descent import Solution, Term, inverse_curvature
+from starloom.fitting.descent import Solution, Term
 from starloom.fitting.elements import ELEMENT_PARAMETERS, abundance_scale
 from starloom.fitting.grid import CorrectedGrid, Zones
 from starloom.fitting.kernels.continuum import bin_sums
 from starloom.fitting.kernels.pixels import ratio, running_mean
+from starloom.fitting.kernels.step import inverse_curvature
 from starloom.fitting.lines import Lines, line_windows
 from starloom.fitting.method import Centred, Method, Outcome, Row
 from starloom.fitting.observation import Observation
@@ -57,16 +59,12 @@ from starloom.schema import ELEMENTS, Array
 from starloom.spectral.abundances import usual_abundances, usual_alpha
 
 _SETTLED = 0.4
-"""Within this many standard deviations of noise and model error, a linear step ends the fit."""
+"""Within this many standard deviations of noise and model error, one more step ends the fit."""
 _MUCH_BETTER, _REWEIGHINGS = 0.85, 2
 """If χ² falls below this share of the rough fit's, the data are weighed again; at most so often."""
 _BALMER = np.array([6564.6, 4862.7, 4341.7, 4102.9, 3971.2, 3890.2, 3836.5, 3799.0, 3771.7, 3751.2])
 """Vacuum Å."""
 _WING_KMS = 2500
-_ORDER_KMS = 12_000
-"""The continuum of a shorter segment follows the wings."""
-_ECHELLE_KMS = 49
-"""Sharper lines than this are from an echelle, whose orders are too short to span the wings."""
 _USUAL_WIDTH_ERROR = 0.3
 """Of a stated line width's square."""
 _SMOOTH_SCALE = 0.15
@@ -117,7 +115,7 @@ class Corrected(Method):
         variance = observation.from_lattice(self.correction.variance_at(state[LN_TEFF]), shift)
         # The model's errors are the same in every visit, so they must not average out.
         weight = observation.weight(variance * visits)
-        if wings_are_lost(observation):
+        if observation.wings_lost:
             weight[observation.near(_BALMER, shift, _WING_KMS)] = 0
         slope = tilt(observation, flux, continuum.order)
         smoothing = weight * slope / observation.continuum
@@ -176,11 +174,13 @@ class Corrected(Method):
             starts += [state.clip(*bounds) for state in across_balmer_peak(rough.best.state)]
         problem = replace(rough.problem, terms=terms)
         tolerance = _SETTLED**2 * one_sigma / max(rough.best.chi2.value, one_sigma)
-        best, *rivals = problem.minima(starts, tolerance)
-        return replace(rough, problem=problem, minima=[problem.stepped(best), *rivals])
+        return replace(
+            rough, problem=problem, minima=problem.minima(starts, tolerance, polish=True)
+        )
 
+    @cached_property
     def contributions(self) -> dict[str, Contribution]:
-        return super().contributions() | {
+        return super().contributions | {
             "calibrators": self._calibrators,
             "label_scale": self._label_scale,
             "abundance_scale": abundance_scale,
@@ -192,7 +192,7 @@ class Corrected(Method):
     def calibrated(self, points: Array) -> Array:
         """The label map, and then the anchor."""
         points = points.copy()
-        points[:, MAPPED] += self.correction.offsets(to_labels(points))
+        points[..., MAPPED] += self.correction.offsets(to_labels(points))
         return points + self._anchored * anchor_offsets(to_labels(points), self.settings.anchor)
 
     def extinction(self, dust: Dust, fit: DustFit) -> tuple[float, float]:
@@ -212,7 +212,7 @@ class Corrected(Method):
     def facts(self, lines: Lines, state: Array) -> Row:
         weight, observation = lines.sqrt_weight**2, lines.observation
         calibrated = observation.from_lattice(self.correction.calibrated)
-        lost = wings_are_lost(observation)
+        lost = observation.wings_lost
         return {
             "wings_lost": lost,
             "wings_share": lost and observation.near(_BALMER, state[SHIFT], _WING_KMS).mean(),
@@ -225,7 +225,7 @@ class Corrected(Method):
 
     def _label_scale(self, fit: Linearisation) -> Array:
         known_errors = np.array(self.settings.anchor.label_errors) * self._anchored
-        near = self.correction.neighbours(to_labels(fit.point))
+        near = self.correction.neighbours(to_labels(fit.state[STELLAR]))
         matrix = np.diag([0, 0, 0, fit.settings.alpha**2])
         matrix[MAPPED, MAPPED] = covariance.label_scatter(near.misses, known_errors)
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), np.square([*LEAST_SCALE_ERRORS, 0])))
@@ -246,18 +246,6 @@ def _ordinary_abundances(outcome: Outcome, one_sigma: float) -> Term:
     widths, scales = np.full((2, len(layout)), [[np.inf], [one_sigma**0.5]])
     widths[elements] = np.multiply(ORDINARY_ABUNDANCES, 1 + min(oddness, 5) ** 6)
     return Centred(widths, np.isfinite(widths), scales, informs=False)
-
-
-def wings_are_lost(observation: Observation) -> bool:
-    """Whether this is an echelle spectrum whose Balmer wings go with its continuum.
-
-    They do if it was normalised, and if each of its short orders has a continuum of its own.
-    """
-    speed, lengths = observation.lattice.pixel_speed, observation.lengths
-    if len(lengths) > 3 and np.median(lengths) * speed < _ORDER_KMS:
-        return True
-    normalised = observation.calibration == "normalised"
-    return normalised and bool(observation.sigma.mean() * speed < _ECHELLE_KMS)
 
 
 def _one_residual(state: Array, value: float, slopes: dict[int, float]) -> Array:
@@ -319,13 +307,8 @@ class BalmerJump:
 
     def __init__(self, lines: Lines, extinction: Array, one_sigma: float) -> None:
         observation = lines.observation
-        step = observation.lattice.pixels_in(BLOCK_KMS)
-        bins = [
-            (start, min(start + step, one.columns.stop), segment)
-            for segment, one in enumerate(observation.segments)
-            for start in range(one.columns.start, one.columns.stop, step)
-        ]
-        starts, stops, segment = np.array(bins).T.copy()
+        step, bins = observation.lattice.pixels_in(BLOCK_KMS), observation.bins(BLOCK_KMS)
+        starts, stops, segment = bins[:-1], bins[1:], observation.edges.searchsorted(bins[1:])
         used, dust = lines.used.astype(np.float32), observation.from_lattice(extinction)
         noise = ratio(used, observation.normalised_ivar, 0.0)
         columns = [used, observation.flux / observation.continuum, noise, observation.pixels, dust]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starloom.errors import StarloomError
+from starloom.fitting.kernels.neighbours import squared_distances
 from starloom.fitting.parameters import MAPPED
 from starloom.fitting.tuning import NEIGHBOURS
 from starloom.gp import matern52, matern52_at
@@ -33,13 +34,6 @@ def features(labels: Array) -> Array:
     found = np.array(labels[..., MAPPED], float)
     found[..., 0] = THETA / found[..., 0]
     return found
-
-
-def nearest(distances: Array) -> Array:
-    """The places of the calibrators that stand for a star, among those at a finite distance."""
-    count = min(NEIGHBOURS, max(len(distances) // 4, _FEWEST_NEIGHBOURS), len(distances))
-    near = distances.argpartition(count - 1)[:count]
-    return np.asarray(near[np.isfinite(distances[near])])
 
 
 class Neighbours(NamedTuple):
@@ -126,22 +120,31 @@ class Correction:
 
     def neighbours(self, labels: Array) -> Neighbours:
         """The calibrators nearest to a star with these fitted labels."""
-        distances = self.distances(features(labels), self.map_centres)
-        distances[np.isnan(self.map_residuals[:, 0])] = np.inf
-        near = nearest(distances)
+        near, distances = self.nearest(features(labels), self._tried_centres)
         if len(near) < _FEWEST_NEIGHBOURS:
             return Neighbours(self.map_residuals[:0], np.inf)
-        return Neighbours(self.map_residuals[near], float(np.sort(distances[near])[4] ** 0.5))
+        return Neighbours(self.map_residuals[near], sorted(distances.tolist())[4] ** 0.5)
 
     def continuum_at(self, labels: Array, pixels: Array) -> Array:
         """The smooth factor that gives the model the continuum of real stars, at these pixels."""
-        near = matern52_at(self.distances(features(labels), self.continuum_centres))
+        near = matern52_at(
+            squared_distances(features(labels), self.continuum_centres, self.map_scales)
+        )
         knots = near.astype(np.float32) @ self._continuum_weights
         return np.exp(np.interp(pixels, self.continuum_pixels, knots), dtype=np.float32)
 
-    def distances(self, point: Array, others: Array) -> Array:
-        """Squared, from one star's ``features`` to each of the ``others``, in the map's scales."""
-        return np.asarray((others - point) ** 2 @ self.map_scales**-2.0)
+    def nearest(self, point: Array, others: Array) -> tuple[Array, Array]:
+        """Which of the ``others`` stand for a star with these ``features``; and their squared
+        distances, in the map's scales. Those with infinite features are out of reach."""
+        distances = squared_distances(point, others, self.map_scales)
+        count = min(NEIGHBOURS, max(len(others) // 4, _FEWEST_NEIGHBOURS), len(others))
+        near = distances.argpartition(count - 1)[:count]
+        near = near[np.isfinite(distances[near])]
+        return near, distances[near]
+
+    @cached_property
+    def _tried_centres(self) -> Array:
+        return np.where(np.isnan(self.map_residuals), np.inf, self.map_centres)
 
     @cached_property
     def _continuum_weights(self) -> Array:

@@ -8,29 +8,29 @@ similar calibrators, and the spectrum's own.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from starloom.fitting.correction import Correction, features, nearest
-from starloom.fitting.descent import Solution, gram, inverse_curvature
+from starloom.fitting.correction import Correction, features
+from starloom.fitting.descent import Solution
+from starloom.fitting.kernels.neighbours import robust_covariance
 from starloom.fitting.kernels.pixels import moves, running_sums
+from starloom.fitting.kernels.step import gram, inverse_curvature
 from starloom.fitting.lines import Lines
-from starloom.fitting.parameters import FEH, MAPPED, SHIFT, STELLAR
+from starloom.fitting.parameters import FEH, LN_TEFF, MAPPED, SHIFT, STELLAR, Layout
 from starloom.fitting.tuning import (
     BLOCK_KMS,
     FLOOR_SIGMA_KMS,
     LEAST_KEPT,
     LEAST_SEEN,
     STRETCH_FACTOR,
-    WILD,
 )
 from starloom.grid.interpolation import to_labels
 from starloom.params.catalogue import Errors
 from starloom.params.fit import SystematicSettings
 from starloom.schema import QUANTITIES, Array
-from starloom.statistics import MAD_TO_SIGMA
 
 
 class Gain(NamedTuple):
@@ -48,71 +48,58 @@ class Visit(NamedTuple):
     lines: Lines
     at: Solution
     """Of the terms that inform."""
-    directions: Array
-    """(entry, parameter): how its state moves with each of those parameters."""
+    follows: Array
+    """(entry, entry): how its state moves with the first visit's."""
     share: float = 1.0
     """The weight of its χ²."""
 
 
 class Linearisation:
-    """Some parameters as linear functions of the pixels of one visit, or of several.
+    """The ``estimated`` entries of a state, as linear functions of the pixels of its visits.
 
-    ``entries`` are their places in a state, and ``bounds`` is (2, parameter). χ² rises by
-    ``one_sigma`` at one standard deviation. Its vectors and matrices have all of a state's entries,
-    which have these ``names``, and are 0 for any that is not estimated.
+    ``bounds`` is (2, entry). χ² rises by ``one_sigma`` at one standard deviation. Its vectors and
+    matrices are 0 for the other entries.
     """
 
     def __init__(
         self,
         visits: Sequence[Visit],
-        entries: Array,
+        estimated: Array,
         bounds: Array,
         one_sigma: float,
-        names: tuple[str, ...],
+        layout: Layout,
         settings: SystematicSettings,
     ) -> None:
-        self.visits, self.settings, self.one_sigma, self.names = visits, settings, one_sigma, names
-        normal, of_lines, gradient = np.zeros((3, len(entries), len(entries)))
-        for _, at, directions, share in visits:
-            normal += share * directions.T @ at.chi2.normal_matrix @ directions
-            of_lines += share * directions.T @ at.parts["lines"].chi2.normal_matrix @ directions
-            gradient[0] += share * at.chi2.half_gradient @ directions
-        covariance = inverse_curvature(normal, one_sigma, bounds[1] - bounds[0])
-        inverse, state = covariance / one_sigma, visits[0].at.state
-        self._place, self._step = np.eye(len(state))[:, entries], -inverse @ gradient[0]
-
-        self.point = state[STELLAR]
-        """The labels, in the spline's coordinates."""
-        self.step = self._place @ self._step
+        self.visits, self.estimated, self.bounds = visits, estimated, bounds
+        self.one_sigma, self.layout, self.settings = one_sigma, layout, settings
+        self.state = visits[0].at.state
+        normal, of_lines = np.zeros((2, len(layout), len(layout)))
+        gradient = np.zeros(len(layout))
+        for _, at, follows, share in visits:
+            normal += share * follows.T @ at.chi2.normal_matrix @ follows
+            of_lines += share * follows.T @ at.parts["lines"].chi2.normal_matrix @ follows
+            gradient += share * at.chi2.half_gradient @ follows
+        covariance = inverse_curvature(normal, one_sigma, (bounds[1] - bounds[0]) * estimated)
+        inverse = covariance / one_sigma
+        self.step = -inverse @ gradient
         """To the minimum of χ², were there no bounds or walls."""
-        self.estimated = self._place.any(axis=1)
-        self.at_bound = self._place @ (
-            (state[entries] <= bounds[0]) | (state[entries] >= bounds[1])
-        )
-        left = covariance - one_sigma * inverse @ of_lines @ inverse.T
-        self.unmeasured = self._place @ left @ self._place.T
-        self.gains, self.whitened_gains = [], []
-        for lines, at, directions, share in visits:
-            by_score = (share * self._place @ inverse @ directions.T).astype(np.float32)
-            self.whitened_gains.append(by_score @ at.parts["lines"].residuals[1:])
-            self.gains.append(Gain(lines, at.state, lines.whitened(self.whitened_gains[-1].copy())))
-
-    @cached_property
-    def noise(self) -> Array:
+        self.unmeasured = covariance - covariance @ of_lines @ inverse.T
+        self.gains, self.whitened_gains, self.residuals_left = [], [], []
+        self.noise = np.zeros_like(normal)
         """The covariance that the stated noise causes."""
-        parts = [gram(gain.matrix * np.sqrt(gain.lines.noise_variance)) for gain in self.gains]
-        return np.asarray(np.add.reduce(parts))
-
-    def residuals_left(self, visit: Visit) -> Array:
-        """(column,): a visit's weighted residuals at the minimum."""
-        residuals = visit.at.parts["lines"].residuals
-        step = (visit.directions @ self._step).astype(np.float32)
-        return np.asarray(residuals[0] + step @ residuals[1:])
+        for lines, at, follows, share in visits:
+            by_score, step = share * inverse @ follows.T, follows @ self.step
+            residuals = at.parts["lines"].residuals
+            self.whitened_gains.append(by_score.astype(np.float32) @ residuals[1:])
+            self.residuals_left.append(residuals[0] + step.astype(np.float32) @ residuals[1:])
+            self.gains.append(Gain(lines, at.state, lines.whitened(self.whitened_gains[-1].copy())))
+            self.noise += gram(self.gains[-1].matrix * np.sqrt(lines.noise_variance))
 
     def on_labels(self, matrix: Array) -> Array:
-        """A covariance of the four labels, as one of all the entries that are estimated."""
-        place = self._place @ self._place[STELLAR].T
-        return np.asarray(place @ matrix @ place.T)
+        """A covariance of the four labels, as one of all the entries."""
+        whole = np.zeros_like(self.noise)
+        whole[STELLAR, STELLAR] = matrix * self.estimated[LN_TEFF]
+        return whole
 
 
 Contribution = Callable[[Linearisation], Array]
@@ -125,10 +112,10 @@ def own_residuals(fit: Linearisation) -> Array:
     This sandwich estimate sees tellurics, fringes and peculiar lines, which no calibrator has.
     """
     excess, pixels = -fit.noise, 0
-    for visit, gain in zip(fit.visits, fit.whitened_gains, strict=True):
+    for visit, gain, left in zip(fit.visits, fit.whitened_gains, fit.residuals_left, strict=True):
         observation = visit.lines.observation
         windows = observation.windows_of(BLOCK_KMS)
-        blocks = running_sums(gain, fit.residuals_left(visit), observation.edges, windows)
+        blocks = running_sums(gain, left, observation.edges, windows)
         width, pixels = int(windows[0]) // 2 * 2, pixels + visit.lines.count
         excess = excess + gram(blocks) / (width + 1)
     # The fit takes up one block's worth of errors for each main label, and so hides them.
@@ -160,10 +147,10 @@ def wavelength_scale(fit: Linearisation) -> Array:
     total = float(power.sum()) + 1e-30
     place -= power @ place / np.float32(total)
     stretch = place * by_shift / np.float32((power @ place**2 / total + 1) ** 0.5)
-    spread = (stretch @ fit.residuals_left(visit) / total) ** 2 - fit.one_sigma / total
+    spread = (stretch @ fit.residuals_left[0] / total) ** 2 - fit.one_sigma / total
     speed = visit.lines.observation.lattice.pixel_speed
-    arms = visit.at.state[[name.startswith("rv_arm") for name in fit.names]] / speed
-    matrix[SHIFT, SHIFT] = STRETCH_FACTOR**2 * max(spread, 0) + (arms**2).max(initial=0) / 4
+    arms = max((abs(fit.state[entry]) for entry in fit.layout.arm_velocities), default=0) / speed
+    matrix[SHIFT, SHIFT] = STRETCH_FACTOR**2 * max(spread, 0) + arms**2 / 4
     return matrix
 
 
@@ -174,7 +161,9 @@ def unmeasured(fit: Linearisation) -> Array:
 
 def grid_end(fit: Linearisation) -> Array:
     """Held at the grid's end in [Fe/H], the other labels take up what it cannot."""
-    return np.asarray(fit.at_bound[FEH] * fit.step * fit.step[:, None])
+    low, high = fit.bounds[:, FEH]
+    held = fit.estimated[FEH] and not low < fit.state[FEH] < high
+    return np.asarray(held * fit.step * fit.step[:, None])
 
 
 def calibrator_residuals(gains: Sequence[Gain], correction: Correction) -> Array:
@@ -190,9 +179,10 @@ def calibrator_residuals(gains: Sequence[Gain], correction: Correction) -> Array
         for firsts in [lines.observation.first_pixels(state[SHIFT])]
     ]
     for stars in correction.residuals:
-        near = nearest(correction.distances(point, stars.features))
-        each = [moves(*own, stars.steps, stars.unit, near, stars.span) for own in layouts]
-        moved = np.add.reduce(each)
+        near = correction.nearest(point, stars.features)[0]
+        moved = reduce(
+            np.add, [moves(*own, stars.steps, stars.unit, near, stars.span) for own in layouts]
+        )
         if np.count_nonzero(moved):
             covariance += robust_covariance(moved)[0]
     return covariance
@@ -209,17 +199,6 @@ def label_scatter(misses: Array, known_errors: Array) -> Array:
     variances = np.maximum(scatter**2 - known_errors**2, LEAST_KEPT * scatter**2)
     ratio = np.sqrt(variances / (covariance.diagonal() + 1e-30))
     return np.asarray(covariance * ratio * ratio[:, None])
-
-
-def robust_covariance(samples: Array) -> tuple[Array, Array]:
-    """The covariance about 0 of (sample, quantity), and each quantity's robust scatter.
-
-    A sample that is far out in any quantity is pulled in.
-    """
-    sizes = np.abs(samples)
-    scatter = MAD_TO_SIGMA * np.sort(sizes, axis=0)[len(samples) // 2]
-    tamed = samples.T / (sizes / (WILD * scatter + 1e-30)).max(axis=1, initial=1)
-    return tamed @ tamed.T / len(samples), scatter
 
 
 def floors(errors: Errors, teff: Array | float, line_width: Array | float) -> Array:

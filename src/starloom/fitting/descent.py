@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from starloom.fitting.kernels.step import propose, with_secant
+from starloom.fitting.kernels.step import gram, propose, with_secant
 from starloom.fitting.parameters import LN_TEFF, LOGG
 from starloom.schema import Array
 
@@ -73,6 +74,12 @@ class Solution(NamedTuple):
     visits: Sequence["Solution"] = ()
     """In a joint fit the state is the star's alone, and these have the models and the parts."""
 
+    def informing(self) -> "Solution":
+        """With only the terms that narrow the errors."""
+        parts = {name: part for name, part in self.parts.items() if part.term.informs}
+        matrix = reduce(np.add, [part.chi2.matrix for part in parts.values()])
+        return Solution(self.state, self.model, Chi2(matrix), parts)
+
     def differs_from(self, state: Array) -> bool:
         """Whether the two are different kinds of star: 4% apart in Teff, or 0.7 in log g."""
         gap = (self.state - state).tolist()
@@ -95,24 +102,29 @@ class Descent(ABC):
         """How far each entry of the state may move."""
         return np.asarray(self.bounds[1] - self.bounds[0])
 
-    def gain(self, solution: Solution) -> float:
-        """The fall in χ² that a Gauss–Newton step from here promises."""
-        matrix = solution.chi2.matrix
-        return propose(matrix, solution.state, self.bounds, self.longest_steps, 0.0)[1]
+    def next_state(self, solution: Solution) -> tuple[Array, float]:
+        """Where a Gauss–Newton step from here leads, and the fall in χ² that it promises."""
+        return propose(solution.chi2.matrix, solution.state, self.bounds, self.longest_steps, 1e-4)
 
     def descend(
-        self, start: Array | Solution, tolerance: float = FINE, known: Solution | None = None
+        self,
+        start: Array | Solution,
+        tolerance: float = FINE,
+        known: Solution | None = None,
+        polish: bool = False,
     ) -> Solution:
         """The nearest minimum, or as much of it as is needed beside a ``known``, lower one.
 
-        A descent into the valley of the known minimum ends at that one.
+        A descent into the valley of the known minimum ends at that one. To ``polish`` is to take
+        the step whose gain is within the tolerance too, unless it is far within it.
         """
         best, damping = self.at(start), 1e-4
         matrix, steps = best.chi2.matrix, self.longest_steps
         for _ in range(_MAX_STEPS):
             state, gain = propose(matrix, best.state, self.bounds, steps, damping)
             chi2 = best.chi2.value
-            if not gain > tolerance * max(chi2, 0.01):
+            settled = not gain > tolerance * max(chi2, 0.01)
+            if settled and not (polish and gain > tolerance * chi2 / 16):
                 break
             if known is not None and (lowest := known.chi2.value) < chi2:
                 if not known.differs_from(state):
@@ -124,15 +136,19 @@ class Descent(ABC):
             fall = chi2 - other.chi2.value
             if fall > 0:
                 best, other = other, best
+            if settled:
+                break
             matrix = best.chi2.matrix
             if abs(fall) < _NEAR * chi2:
                 matrix = with_secant(matrix, other.chi2.matrix, other.state - best.state)
             damping = damping / 5 if fall > 0.5 * gain else max(damping * 5, 0.01)
         return best
 
-    def minima(self, starts: Sequence[Array | Solution], tolerance: float) -> list[Solution]:
+    def minima(
+        self, starts: Sequence[Array | Solution], tolerance: float, polish: bool = False
+    ) -> list[Solution]:
         """The distinct minima that the starts lead to, best first, without the hopeless ones."""
-        first = self.descend(starts[0], tolerance)
+        first = self.descend(starts[0], tolerance, polish=polish)
         others = (self.descend(start, tolerance, first) for start in starts[1:])
         kept: list[Solution] = []
         for found in sorted([first, *others], key=lambda solution: solution.chi2.value):
@@ -157,15 +173,6 @@ class Problem(Descent):
             return self.given(start.state, start.model, start.parts)
         return self.given(start, self.model(start), {})
 
-    def stepped(self, solution: Solution) -> Solution:
-        """A last, small step, for which the model is taken to be linear and is not made again."""
-        matrix, model = solution.chi2.matrix, solution.model.copy()
-        state, gain = propose(matrix, solution.state, self.bounds, self.longest_steps, 1e-4)
-        if gain > _NEAR * solution.chi2.value:
-            return solution
-        model[0] += (state - solution.state).astype(np.float32) @ model[1:]
-        return min(solution, self.given(state, model, {}), key=lambda one: one.chi2.value)
-
     def given(self, state: Array, model: Array, known: Mapping[str, Part]) -> Solution:
         """χ² at a state whose linearised model is at hand, and perhaps some of its parts."""
         parts, matrix = {}, np.zeros((len(model), len(model)))
@@ -177,17 +184,3 @@ class Problem(Descent):
             parts[name] = part
             matrix += part.chi2.matrix
         return Solution(state, model, Chi2(matrix), parts)
-
-
-def gram(vectors: Array) -> Array:
-    """The dot product of every pair of a few long vectors, for which ``@`` is slower."""
-    return np.asarray(np.vecdot(vectors[:, None], vectors), float)
-
-
-def inverse_curvature(normal_matrix: Array, one_sigma: float, span: Array) -> Array:
-    """The covariance of parameters, where χ² rises by ``one_sigma`` at one standard deviation.
-
-    No variance exceeds the square of the ``span`` that its parameter may move in.
-    """
-    spans = span * span[:, None]
-    return np.asarray(np.linalg.inv(normal_matrix * spans / one_sigma + np.eye(len(span))) * spans)

@@ -10,8 +10,8 @@ import numpy as np
 
 from starloom.fitting.covariance import Linearisation
 from starloom.fitting.grid import Band, Mixture
-from starloom.fitting.kernels.spline import stencil
-from starloom.fitting.parameters import LN_TEFF, MAPPED, Parameter
+from starloom.fitting.kernels.spline import spline_at
+from starloom.fitting.parameters import LN_TEFF, MAPPED, PARAMETERS, Parameter
 from starloom.grid.basis import Basis
 from starloom.grid.responses import Response, responses
 from starloom.schema import ELEMENTS, Array
@@ -23,6 +23,8 @@ ELEMENT_PARAMETERS = (
     Parameter("mg_fe", "dex from [α/Fe]", "star", 0.5, (-1.0, 1.0), prior=0.24),
     Parameter("ba_fe", "dex from the usual", "star", 0.7, (-1.5, 2.5), prior=0.7),
 )
+_ENTRIES = np.array([[*range(MAPPED.stop), len(PARAMETERS) + k] for k in range(len(ELEMENTS))])
+"""(element, axis): the entries of a state that each response depends on."""
 _CARBON_BANDS = 3800, 5200
 """Å; of CN, CH and C₂."""
 
@@ -36,35 +38,29 @@ class Elements:
 
         self._parts = [
             (
-                one.nodes,
-                one.spline.reshape(-1, len(one.vectors)),
+                np.r_[0, 1 + entries],
+                (*one.nodes.pieces, one.spline.reshape(-1, len(one.vectors))),
                 Band(len(planes), len(one.vectors), range(lattice.size), partial(vectors, one)),
             )
-            for one in responses().values()
+            for one, entries in zip(responses().values(), _ENTRIES, strict=True)
         ]
         carbon = responses()["c_fe"]
         self._dimming = -carbon.vectors[:, carbon.lattice.within(_CARBON_BANDS)].mean(axis=1)
-        self._low, self._high = self._parts[0][0].bounds[:, MAPPED]
+        self._low, self._high = carbon.nodes.bounds[:, LN_TEFF].tolist()
 
-    def reach(self, state: Array) -> bool:
-        """Whether the elements change the spectrum of a star at this Teff."""
-        return bool(self._low[LN_TEFF] < state[LN_TEFF] < self._high[LN_TEFF])
+    def reach(self, ln_teff: Array) -> Array:
+        """Whether the elements change the spectrum of a star at this ln Teff."""
+        return (self._low < ln_teff) & (ln_teff < self._high)
 
-    def mixture(self, state: Array, offsets: Array) -> Mixture:
+    def mixture(self, state: Array) -> Mixture:
         """For each element: its change of ln flux, and the slopes with three labels and itself."""
-        point, found = np.empty(4), []
-        point[MAPPED] = np.minimum(np.maximum(state[MAPPED], self._low), self._high)
-        held = 1 + np.flatnonzero(point[MAPPED] != state[MAPPED])
-        for (nodes, spline, band), point[-1] in zip(self._parts, offsets, strict=True):
-            near, factors = stencil(*nodes.pieces, point)
-            factors[held] = 0
-            found.append((factors @ spline.take(near, axis=0), band))
-        return found
+        parts = zip(self._parts, state[_ENTRIES], strict=True)
+        return [(band, lines, spline_at(*spline, point)) for (lines, spline, band), point in parts]
 
-    def carbon_dimming(self, state: Array, offsets: Array) -> float:
+    def carbon_dimming(self, state: Array) -> float:
         """The mean of −ln flux that the excess of carbon causes where its bands are strongest."""
-        (coefficients, _), *_ = self.mixture(state, offsets)
-        return float(coefficients[0] @ self._dimming)
+        (_, spline, _), entries = self._parts[0], _ENTRIES[0]
+        return float(spline_at(*spline, state[entries])[0] @ self._dimming)
 
 
 _kept = lru_cache(maxsize=4)(Elements)
@@ -77,9 +73,9 @@ def elements_on(basis: Basis) -> Elements:
 
 def abundance_scale(fit: Linearisation) -> Array:
     """The errors of the usual abundances, and of the responses' strength."""
-    variances, state = np.zeros(len(fit.names)), fit.visits[0].at.state
-    for name, least in zip(ELEMENTS, fit.settings.elements, strict=True):
-        if name in fit.names:
-            entry = fit.names.index(name)
-            variances[entry] = least**2 + (fit.settings.responses * state[entry]) ** 2
+    variances, entries = np.zeros(len(fit.state)), fit.layout.elements
+    if len(entries):
+        variances[entries] = (
+            np.hypot(fit.settings.elements, fit.settings.responses * fit.state[entries]) ** 2
+        )
     return np.diag(variances * fit.estimated)

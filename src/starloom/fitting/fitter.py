@@ -21,7 +21,7 @@ from starloom.fitting.observation import Unfittable
 from starloom.fitting.oddities import Oddities, Templates
 from starloom.fitting.paper import Paper
 from starloom.fitting.parameters import MAPPED
-from starloom.fitting.rows import rows_of
+from starloom.fitting.rows import Draft, completed, drafts_of
 from starloom.fitting.spectrum import Spectrum, each
 from starloom.grid.basis import Basis
 from starloom.params.fit import Fit
@@ -71,8 +71,10 @@ class Fitter:
             raise StarloomError(
                 f"The spectra lie on {lattice}, and the models on {self.basis.lattice}."
             )
-        groups = [list(each(spectra))] if joint else ([spectrum] for spectrum in each(spectra))
-        rows = [row for visits in groups for row in self._star(visits)]
+        if joint:
+            rows = self._star(list(each(spectra)))
+        else:
+            rows = completed([self._alone(spectrum)[0] for spectrum in each(spectra)])
         return {
             name: np.array([row.get(name, kind.missing) for row in rows], kind.dtype)
             for name, kind in FITS.items()
@@ -101,8 +103,7 @@ class Fitter:
         outcomes = list(alone) or [method.solve(spectrum) for spectrum in spectra]
         if len(outcomes) > 1:
             outcomes = fit_jointly(outcomes)
-        seed = hashlib.sha256(spectra[0].spectrum_id.encode()).digest()[:8]
-        return method.sample(outcomes, int.from_bytes(seed))
+        return method.sample(outcomes, spectra[0].spectrum_id)
 
     @cached_property
     def zones(self) -> Zones:
@@ -114,23 +115,24 @@ class Fitter:
         return Templates(self.zones)
 
     @np.errstate(all="raise", under="ignore")
+    def _alone(self, spectrum: Spectrum) -> tuple[Draft, list[Outcome]]:
+        """Its row; and its outcome, unless it has no fit."""
+        try:
+            outcomes = self.solve([spectrum])
+            return drafts_of([spectrum], outcomes, self._templates)[0], outcomes
+        except Unfittable as error:
+            failure, reason = error.args
+        except NO_FIT as error:
+            failure, reason = "poor_fit", f"no model could be compared: {error}"
+        return Draft({"failure": failure, "reason": reason}), []
+
     def _star(self, spectra: Sequence[Spectrum]) -> list[Row]:
-        rows, fitted = [], {}
-        for index, spectrum in enumerate(spectra):
-            try:
-                (outcome,) = self.solve([spectrum])
-                rows += rows_of([spectrum], [outcome], self._templates)
-                fitted[index] = outcome
-            except Unfittable as error:
-                rows.append(dict(zip(("failure", "reason"), error.args, strict=True)))
-            except NO_FIT as error:
-                rows.append(
-                    {"failure": "poor_fit", "reason": f"no model could be compared: {error}"}
-                )
+        drafts, outcomes = zip(*map(self._alone, spectra), strict=True)
+        rows, fitted = completed(drafts), [index for index, own in enumerate(outcomes) if own]
         if len(fitted) > 1:
-            with suppress(*NO_FIT):  # the visits then keep their own fits
-                visits = [spectra[index] for index in fitted]
-                joint = rows_of(visits, self.solve(visits, [*fitted.values()]), self._templates)
+            with suppress(*NO_FIT), np.errstate(all="raise", under="ignore"):  # each keeps its own
+                visits, alone = [spectra[k] for k in fitted], [outcomes[k][0] for k in fitted]
+                joint = completed(drafts_of(visits, self.solve(visits, alone), self._templates))
                 if all(map(_agrees, (rows[index] for index in fitted), joint)):
                     for index, row in zip(fitted, joint, strict=True):
                         rows[index] = row | {name: rows[index][name] for name in Oddities._fields}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from starloom.fitting.correction import Correction
-from starloom.fitting.kernels.spline import stencil
+from starloom.fitting.kernels.spline import spline_at
 from starloom.fitting.kernels.synthesis import BLOCK, GROUP, expand
-from starloom.fitting.parameters import LN_TEFF
+from starloom.fitting.parameters import LN_TEFF, STELLAR
 from starloom.grid.basis import Basis
 from starloom.schema import Array
 from starloom.spectral.lsf import smooth
@@ -34,8 +34,8 @@ class Widths(NamedTuple):
     """(block,): the plane below."""
     fraction: Array
     """(pixel,): of the way to the next plane."""
-    first_plane: int
-    last_plane: int
+    planes: set[int]
+    """All that they draw on."""
 
 
 class Band:
@@ -46,20 +46,19 @@ class Band:
     """
 
     def __init__(self, planes: int, rank: int, pixels: range, make: Callable[[int], Array]) -> None:
-        self._make, self._missing = make, set(range(planes))
+        self._make, self._packed = make, set[int]()
         self._first_block, self._lead = divmod(pixels.start, BLOCK)
         blocks, rank = -(-(self._lead + len(pixels)) // BLOCK), -(-rank // GROUP) * GROUP
         self._steps = np.empty((planes, blocks, rank * BLOCK), np.int16)
         self._unit = np.ones((planes, rank), np.float32)
 
-    def add_to(self, out: Array, coefficients: Array, widths: Widths) -> None:
-        """Add coefficients (line, component) times the vectors to ``out`` (line, pixel)."""
-        offset = widths.first_block - self._first_block
-        if not -len(widths.below) < offset < self._steps.shape[1]:
-            return
-        for plane in self._missing.intersection(range(widths.first_plane, widths.last_plane + 1)):
+    def add_to(self, out: Array, lines: Array, coefficients: Array, widths: Widths) -> None:
+        """Add coefficients (line, component) times the vectors to these ``lines`` of ``out``."""
+        first_block, below, fraction, planes = widths
+        for plane in planes - self._packed:
             self._pack(plane)
-        expand(out, coefficients, self._steps, self._unit, widths.below, widths.fraction, offset)
+        offset = first_block - self._first_block
+        expand(out, lines, coefficients, self._steps, self._unit, below, fraction, offset)
 
     def _pack(self, plane: int) -> None:
         vectors, steps = self._make(plane), self._steps[plane]
@@ -68,7 +67,7 @@ class Band:
         padded = np.zeros((self._unit.shape[1], len(steps) * BLOCK), np.int16)
         padded[:rank, self._lead : self._lead + size] = np.rint(vectors / unit[:, None])
         steps[:] = padded.reshape(-1, len(steps), BLOCK).swapaxes(0, 1).reshape(steps.shape)
-        self._missing.discard(plane)
+        self._packed.add(plane)
 
 
 @dataclass(frozen=True)
@@ -137,8 +136,10 @@ class Zones:
         return Zone(low, high, table, self._band(table, lambda k: rotation @ basis.vectors[k]))
 
 
-Mixture = list[tuple[Array, Band]]
-"""ln flux and its derivatives, as a sum of coefficients (line, component) times vectors."""
+Mixture = list[tuple[Band, Array, Array]]
+"""ln flux and its derivatives, as a sum of bands: each with the lines of a linearised model that it
+adds to, and its coefficients (line, component)."""
+_LABEL_LINES = np.arange(1 + STELLAR.stop)
 
 
 class Grid:
@@ -157,9 +158,8 @@ class Grid:
 
     def mixture(self, zone: Zone, point: Array) -> Mixture:
         """The model at a point in the spline's coordinates, and its slope with each label."""
-        nodes, factors = stencil(*self.basis.nodes.pieces, point)
-        parts = (zone.spline, zone.band), *self._added
-        return [(factors @ spline.take(nodes, axis=0), band) for spline, band in parts]
+        pieces, parts = self.basis.nodes.pieces, ((zone.spline, zone.band), *self._added)
+        return [(band, _LABEL_LINES, spline_at(*pieces, spline, point)) for spline, band in parts]
 
 
 class CorrectedGrid(Grid):

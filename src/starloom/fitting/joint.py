@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from starloom.fitting.descent import FINE, ROUGH, Chi2, Descent, Solution, inverse_curvature
+from starloom.fitting.descent import FINE, ROUGH, Chi2, Descent, Solution
+from starloom.fitting.kernels.step import inverse_curvature
 from starloom.fitting.lines import Misfit
 from starloom.fitting.method import Outcome
 from starloom.schema import Array

@@ -1,7 +1,6 @@
 """The lines' term of χ² (Lazarz et al. 2022, §2.6)."""
 
 from copy import copy
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -84,19 +83,16 @@ class Lines:
         ``extra_variance``, of flux / continuum, is added to each pixel's. Neither error averages
         out over the ``visits``.
         """
-        lines, scale = copy(self), np.float32(self.count * visits)
-        step = self.observation.lattice.pixels_in(CORRELATED_KMS)
-        edges = self.observation.edges.tolist()
-        bins = np.concatenate([*(np.arange(*ends, step) for ends in pairwise(edges)), edges[-1:]])
-        weight = self.sqrt_weight**2
-        weight /= 1 + weight * extra_variance * scale
-        shared = np.add.reduceat(weight, bins[:-1]) * scale * np.float32(CORRELATED_ERROR**2)
-        lines._plain, lines._bins = self, (bins, 1 - (1 + shared) ** -0.5)
-        lines.sqrt_weight = np.sqrt(weight)
+        lines, scale = copy(self), self.count * visits
+        bins = self.observation.bins(CORRELATED_KMS)
+        lines.sqrt_weight, shares = pixels.correlated_weights(
+            self.sqrt_weight, extra_variance * scale, scale * CORRELATED_ERROR**2, bins
+        )
+        lines._plain, lines._bins = self, (bins, shares)
         if flux is not None:
             residuals = lines.residuals(flux, flux[None])[0]
             lines.sqrt_weight *= pixels.trust(residuals, self.used, bins, TRUST_BINS, MOST_TRUST)
-        lines.noise_variance = self.noise_variance * self.unweighted(lines.sqrt_weight) ** 2
+        lines.noise_variance = ratio(lines.sqrt_weight**2, self.observation.normalised_ivar, 0.0)
         return lines
 
     @property

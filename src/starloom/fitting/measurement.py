@@ -1,17 +1,23 @@
-"""From a state of the fit to the catalogue's quantities, with their one covariance."""
+"""From a state of the fit to the catalogue's quantities, with their one covariance.
+
+An ``Estimate`` holds what the pixels say, in a few small arrays. The rest needs no pixels, and is
+the same work for every spectrum. So ``measure`` also takes many estimates, along a first axis.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from starloom.fitting.continuum import Continuum, ContinuumFit
+from starloom.fitting.continuum import Continuum
 from starloom.fitting.covariance import Linearisation, Visit
 from starloom.fitting.descent import Solution
+from starloom.fitting.elements import elements_on
 from starloom.fitting.joint import following, pooled
-from starloom.fitting.method import Outcome, Screened
-from starloom.fitting.parameters import SHIFT, STELLAR, velocity_of
+from starloom.fitting.method import Method, Outcome, Screened
+from starloom.fitting.parameters import LN_TEFF, SHIFT, STELLAR, Layout, velocity_of
 from starloom.schema import ELEMENTS, QUANTITIES, Array
 
 AV, RV = (list(QUANTITIES).index(name) for name in ("av", "rv"))
@@ -20,21 +26,38 @@ _PROBES = np.vstack([np.zeros(4), np.diag([0.005, 0.05, 0.03, 0.03])])
 """No step, and then one in each label, by which the slopes of the calibration are found."""
 
 
+class Estimate(NamedTuple):
+    """What one visit's pixels say at one state."""
+
+    state: Array
+    step: Array
+    """From there to the minimum of χ², were there no bounds or walls."""
+    covariances: Array
+    """(part, entry, entry): that of the stated noise, and then the method's ``contributions``."""
+    av: float
+    av_slopes: Array
+    """With each label."""
+    av_err_raw: float
+    av_calibration_variance: float
+    av_curve_variance: float
+    chi2_lf: float
+    chi2_f: float
+    continuum_rms: float
+
+
 @dataclass(frozen=True)
 class Measurement:
-    """What one visit says at one state. Teff is ln Teff, and the velocity is in km/s."""
+    """An estimate on the catalogue's scale. Teff is ln Teff, and the velocity is in km/s."""
 
+    estimate: Estimate
     names: tuple[str, ...]
     """``QUANTITIES``, and then the fit's other parameters."""
     values: Array
     step: Array
-    """From there to the minimum of χ², were there no bounds or walls."""
     noise: Array
     """The covariance that the stated noise causes."""
     contributions: dict[str, Array]
     """The parts of the systematic covariance, by name."""
-    at: Solution
-    continuum: ContinuumFit
     prior_gain: Array
     """(name, name): how far each value has moved, for each unit by which a prior pulled on one."""
     prior_variances: Array
@@ -42,18 +65,14 @@ class Measurement:
     @cached_property
     def systematic(self) -> Array:
         """The sum of the contributions."""
-        return np.asarray(np.add.reduce(list(self.contributions.values())))
-
-    def with_priors(self, covariance: Array) -> Array:
-        """What the user's priors leave of one of the spectrum's covariances."""
-        kept = np.eye(len(self.names)) - self.prior_gain
-        return np.asarray(kept @ covariance @ kept.T)
+        return np.asarray(sum(self.contributions.values()))
 
     @property
     def systematic_with_priors(self) -> Array:
-        """The priors' widths count as systematic."""
-        of_priors = self.prior_gain * self.prior_variances @ self.prior_gain.T
-        return np.asarray(self.with_priors(self.systematic) + of_priors)
+        """What the user's priors leave of it. Their own widths count as systematic."""
+        gain, kept = self.prior_gain, np.eye(len(self.names)) - self.prior_gain
+        of_priors = gain * self.prior_variances[..., None, :] @ gain.mT
+        return np.asarray(kept @ self.systematic @ kept.mT + of_priors)
 
 
 @cache
@@ -63,8 +82,43 @@ def places(parameters: tuple[str, ...]) -> tuple[tuple[str, ...], Array]:
     return names, np.array([names.index(name) for name in parameters])
 
 
-class Measurer:
-    """Measures a star's visits, or its only one, at any states. The best fit sets the weights."""
+def measure(method: Method, layout: Layout, estimate: Estimate) -> Measurement:
+    """From the state's entries to the quantities, of which A_V follows from the labels."""
+    (names, from_state), state, basis = places(layout.names), estimate.state, method.grid.basis
+    values = np.zeros((*state.shape[:-1], len(names)))
+    response = values[..., None] + np.eye(len(names))[:, from_state]
+    response[..., RV, SHIFT] = basis.lattice.pixel_speed
+    response[..., AV, STELLAR] = estimate.av_slopes
+    values[..., from_state], values[..., AV] = state, estimate.av
+    values[..., RV] = velocity_of(state[..., SHIFT], basis.lattice)
+
+    probes = state[..., None, STELLAR] + _PROBES
+    if len(layout.elements):
+        reach = elements_on(basis).reach(state[..., LN_TEFF, None, None])
+        usual, response[..., ABUNDANCES, STELLAR] = _probed(method.usual_abundances(probes) * reach)
+        values[..., ABUNDANCES] += usual
+    of_noise, *parts = np.moveaxis(estimate.covariances, -3, 0)
+    contributions = {
+        name: response @ part @ response.mT
+        for name, part in zip(method.contributions, parts, strict=True)
+    }
+    # Calibration stretches or squeezes the labels, and the noise's effect with them.
+    values[..., STELLAR], response[..., STELLAR, STELLAR] = _probed(method.calibrated(probes))
+    on_av = np.diag(np.array(names) == "av")
+    noise = response @ of_noise @ response.mT + np.multiply.outer(estimate.av_err_raw**2, on_av)
+    contributions["flux_calibration"] = np.multiply.outer(estimate.av_calibration_variance, on_av)
+    contributions["extinction_curve"] = np.multiply.outer(estimate.av_curve_variance, on_av)
+    step, no_priors = np.vecdot(response, estimate.step[..., None, :]), (0 * noise, 0 * values)
+    return Measurement(estimate, names, values, step, noise, contributions, *no_priors)
+
+
+def _probed(found: Array) -> tuple[Array, Array]:
+    """From (..., probe, quantity): the values, and their slopes, (..., quantity, label)."""
+    return found[..., 0, :], (found[..., 1:, :] - found[..., :1, :]).mT / _PROBES.sum(axis=0)
+
+
+class Estimator:
+    """Of a star's visits, or its only one, at any states. The best fit sets the weights."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         self.outcomes, self.method = outcomes, outcomes[0].method
@@ -75,97 +129,78 @@ class Measurer:
             for one in self.screened
         ]
 
-    def measure(self, solutions: Sequence[Solution]) -> list[Measurement]:
-        """One measurement for each visit, at its solution."""
-        visits = []
-        for one, at in zip(self.outcomes, solutions, strict=True):
-            terms = {name: term for name, term in one.problem.terms.items() if term.informs}
-            at = replace(one.problem, terms=terms).at(at)
-            visits.append(Visit(one.lines, at, np.eye(len(at.state)), one.share))
+    def estimate(self, solutions: Sequence[Solution]) -> list[Estimate]:
+        """One for each visit, at its solution."""
+        pairs = zip(self.outcomes, solutions, strict=True)
+        visits = [
+            Visit(one.lines, at.informing(), np.eye(len(at.state)), one.share) for one, at in pairs
+        ]
         misfits = [lines.misfit(at.parts["lines"].residuals[0]) for lines, at, *_ in visits]
         if len(visits) == 1:
-            every = np.arange(len(solutions[0].state))
+            every = np.ones(len(solutions[0].state), bool)
             found = [self._errors(visits, self.outcomes[0], every, misfits[0].one_sigma)]
         else:
             found = self._joint_errors(visits, pooled(misfits).one_sigma)
-        return [
-            self._measurement(k, solution, *errors)
-            for k, (solution, errors) in enumerate(zip(solutions, found, strict=True))
-        ]
+        return list(map(self._with_dust, self.continua, solutions, found))
+
+    def measure(self, solutions: Sequence[Solution]) -> list[Measurement]:
+        """The same, on the catalogue's scale."""
+        pairs = zip(self.outcomes, self.estimate(solutions), strict=True)
+        return [measure(self.method, one.model.layout, estimate) for one, estimate in pairs]
 
     def _errors(
-        self, visits: list[Visit], outcome: Outcome, entries: Array, one_sigma: float
+        self, visits: list[Visit], outcome: Outcome, estimated: Array, one_sigma: float
     ) -> tuple[Array, Array]:
-        """For some entries of the state: the step, and the noise's covariance with each other."""
-        bounds, names = outcome.problem.bounds[:, entries], outcome.model.layout.names
+        """The step and the covariances of an estimate, for some entries of the state."""
+        bounds, layout, method = outcome.problem.bounds, outcome.model.layout, self.method
         fit = Linearisation(
-            visits, entries, bounds, one_sigma, names, self.method.settings.systematic
+            visits, estimated, bounds, one_sigma, layout, method.settings.systematic
         )
-        parts = [contribution(fit) for contribution in self.method.contributions().values()]
-        return fit.step, np.array([fit.noise, *parts])
+        return fit.step, np.array(
+            [fit.noise, *[part(fit) for part in method.contributions.values()]]
+        )
 
     def _joint_errors(self, visits: list[Visit], one_sigma: float) -> list[tuple[Array, Array]]:
         """The star's errors, which a visit's own parameters follow, and theirs at fixed labels."""
-        followers = [
-            visit._replace(
-                directions=following(
-                    visit.at, one.model.layout.star, one.problem.span, one_sigma / one.share
-                )
+        first, followers, found = self.outcomes[0], [], []
+        for visit, one in zip(visits, self.outcomes, strict=True):
+            follows = np.zeros((len(one.model.layout), len(first.model.layout)))
+            follows[:, first.model.layout.star] = following(
+                visit.at, one.model.layout.star, one.problem.span, one_sigma / one.share
             )
-            for visit, one in zip(visits, self.outcomes, strict=True)
-        ]
-        shared = np.flatnonzero(self.outcomes[0].model.layout.star)
-        star_step, of_star = self._errors(followers, self.outcomes[0], shared, one_sigma)
-        found = []
-        for visit, one in zip(followers, self.outcomes, strict=True):
-            own = np.flatnonzero(~one.model.layout.star)
-            follows = np.zeros((len(visit.at.state), len(star_step)))
-            alone = Visit(visit.lines, visit.at, np.eye(len(visit.at.state))[:, own])
+            followers.append(visit._replace(follows=follows))
+        star_step, of_star = self._errors(followers, first, first.model.layout.star, one_sigma)
+        for (lines, at, follows, _), one in zip(followers, self.outcomes, strict=True):
+            own, alone = ~one.model.layout.star, Visit(lines, at, np.eye(len(at.state)))
             step, covariances = self._errors([alone], one, own, one_sigma / one.share)
-            follows[:, shared] = visit.directions
             found.append((step + follows @ star_step, covariances + follows @ of_star @ follows.T))
         return found
 
-    def _measurement(
-        self, visit: int, at: Solution, step: Array, covariances: Array
-    ) -> Measurement:
-        """From the state's entries to the quantities, of which A_V follows from the labels."""
-        continuum, model, method = self.continua[visit], self.outcomes[visit].model, self.method
-        observation, (names, from_state) = continuum.observation, places(model.layout.names)
-        dust = continuum.fit(method.true_continuum(observation, at.state, at.model[:1]))
-        response = np.eye(len(names))[:, from_state]
-        response[RV] *= observation.lattice.pixel_speed
-        response[AV, STELLAR] = continuum.dust.av_slopes(at.model[: 1 + STELLAR.stop])
-        values = response @ at.state
-        calibrated = method.calibrated(at.state[STELLAR] + _PROBES)
-        values[STELLAR] = calibrated[0]
-        values[AV], of_curve = method.extinction(continuum.dust, dust.dust)
-        values[RV] = velocity_of(at.state[SHIFT], observation.lattice)
-
-        if model.has_elements(at.state):
-            usual = method.usual_abundances(at.state[STELLAR] + _PROBES)
-            values[ABUNDANCES] += usual[0]
-            response[ABUNDANCES, STELLAR] = (usual[1:] - usual[0]).T / _PROBES.sum(axis=0)
-
-        parts = response @ covariances[1:] @ response.T
-        # Calibration stretches or squeezes the labels, and the noise's effect with them.
-        response[STELLAR, STELLAR] = (calibrated[1:] - calibrated[0]).T / _PROBES.sum(axis=0)
-        noise = response @ covariances[0] @ response.T
-        if not np.isfinite(values.sum() + covariances.sum() + step.sum()):
+    def _with_dust(
+        self, continuum: Continuum, at: Solution, errors: tuple[Array, Array]
+    ) -> Estimate:
+        method, dust, (step, covariances) = self.method, continuum.dust, errors
+        fit = continuum.fit(method.true_continuum(continuum.observation, at.state, at.model[:1]))
+        av, of_curve = method.extinction(dust, fit.dust)
+        if not np.isfinite(av + covariances.sum() + step.sum()):
             raise FloatingPointError("its errors are not finite")
-        noise[AV, AV] += dust.av_error**2
-        flux_error, on_av = method.settings.systematic.flux_calibration, np.zeros_like(noise)
-        on_av[AV, AV] = 1
-        contributions = dict(zip(method.contributions(), parts, strict=True))
-        contributions["flux_calibration"] = on_av * flux_error**2 / continuum.dust.curve_variance
-        contributions["extinction_curve"] = on_av * of_curve
-        no_priors = np.zeros_like(noise), np.zeros(len(names))
-        return Measurement(
-            names, values, response @ step, noise, contributions, at, dust, *no_priors
+        return Estimate(
+            state=at.state,
+            step=step,
+            covariances=covariances,
+            av=av,
+            av_slopes=dust.av_slopes(at.model[: 1 + STELLAR.stop]),
+            av_err_raw=fit.av_error,
+            av_calibration_variance=method.settings.systematic.flux_calibration**2
+            / dust.curve_variance,
+            av_curve_variance=of_curve,
+            chi2_lf=fit.chi2_lf,
+            chi2_f=fit.chi2_f,
+            continuum_rms=fit.rms,
         )
 
 
 def screened_at(outcome: Outcome, solution: Solution) -> Screened:
     """The data as the model of this solution weighs and judges them."""
     model = outcome.model
-    return outcome.method.screen(model.observation, solution.state, model.flux(solution.state))
+    return outcome.method.screen(model.observation, solution.state, model.flux(solution))

@@ -7,6 +7,7 @@ A method lists its parameters, its weights, its terms of χ² and its errors. ``
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,9 +15,9 @@ import numpy as np
 from starloom.fitting import covariance
 from starloom.fitting.continuum import Dust, DustFit
 from starloom.fitting.covariance import Contribution, Gain
-from starloom.fitting.descent import FINE, ROUGH, Problem, Solution, Term, inverse_curvature
+from starloom.fitting.descent import FINE, ROUGH, Problem, Solution, Term
 from starloom.fitting.grid import Grid
-from starloom.fitting.kernels.step import prior_residuals
+from starloom.fitting.kernels.step import inverse_curvature, prior_residuals
 from starloom.fitting.lines import Lines, Misfit
 from starloom.fitting.model import Model
 from starloom.fitting.observation import Observation, prepare
@@ -25,7 +26,6 @@ from starloom.fitting.parameters import (
     PARAMETERS,
     SHIFT,
     STELLAR,
-    Layout,
     Parameter,
     layout_of,
 )
@@ -149,10 +149,11 @@ class Method(ABC):
         scales = np.sqrt(one_sigma / np.where(layout.star, 1, outcome.share))
         return {"parameters": Centred(widths, layout.heavy_tails, scales)}
 
-    def sample(self, outcomes: list[Outcome], seed: int) -> list[Outcome]:
-        """The outcomes of a star's visits, with the method's chain if it has one."""
+    def sample(self, outcomes: list[Outcome], name: str) -> list[Outcome]:
+        """The outcomes of a star's visits, with any chain, which this ``name`` seeds."""
         return outcomes
 
+    @cached_property
     def contributions(self) -> dict[str, Contribution]:
         """The parts of the systematic covariance, by name."""
         return {
@@ -167,7 +168,7 @@ class Method(ABC):
         return np.zeros((len(gains[0].matrix),) * 2)
 
     def calibrated(self, points: Array) -> Array:
-        """(point, 4): the labels of stars whose best models lie at these points; ln Teff first."""
+        """(..., 4): the labels of stars whose best models lie at these points; ln Teff first."""
         return points
 
     def extinction(self, dust: Dust, fit: DustFit) -> tuple[float, float]:
@@ -175,8 +176,8 @@ class Method(ABC):
         return float(fit.av[0]), 0.0
 
     def usual_abundances(self, points: Array) -> Array:
-        """(point, element): the abundances of the models at these points, with offsets of 0."""
-        return np.zeros((len(points), len(ELEMENTS)))
+        """(..., element): the abundances of the models at these points, with offsets of 0."""
+        return np.zeros((*points.shape[:-1], len(ELEMENTS)))
 
     def true_continuum(self, observation: Observation, state: Array, flux: Array) -> Array:
         """A model's flux, with the continuum that such a star really has."""
@@ -232,18 +233,25 @@ class Method(ABC):
             problem.bounds[:, BROADENING] = 0
         minima = problem.minima([problem.given(first, linearised, {}), *rivals], _FIRST)
         may_broaden = observation.lsf_measured and gain is not None
-        if may_broaden and broadened.gain(minima[0]) > (gain or 0) * minima[0].chi2.value:
+        if may_broaden and broadened.next_state(minima[0])[1] > (gain or 0) * minima[0].chi2.value:
             problem, minima = broadened, broadened.minima(minima, ROUGH)
 
-        minima[0] = problem.stepped(minima[0])
-        state, flux = minima[0].state, minima[0].model[0]
-        verdict = judge(lines, state, flux, self.settings.outlier_sigma)
-        lines = self.weighed(self.lines(verdict.observation, state, flux), state, flux)
-        problem = replace(problem, terms={"lines": lines})
-        outcome = Outcome(self, model, lines, problem, minima)
-        if gain is not None and model.shows_rotation(state[BROADENING], variance=0):
-            outcome = _with_rotation(replace(outcome, minima=[problem.at(one) for one in minima]))
-        return _with_layout(outcome, whole.layout)
+        states = [problem.next_state(minima[0])[0], *(rival.state for rival in minima[1:])]
+        best = whole.layout.state(states[0][STELLAR], *states[0][SHIFT:])
+        linearised = whole(best)
+        verdict = judge(lines, best, linearised[0], self.settings.outlier_sigma)
+        lines = self.lines(verdict.observation, best, linearised[0])
+        lines = self.weighed(lines, best, linearised[0])
+        if gain is not None and model.shows_rotation(best[BROADENING], variance=0):
+            rotating, found = _with_rotation(model, lines, problem.bounds, states)
+            if found:
+                whole, states = rotating.with_layout(whole.layout), [one.state for one in found]
+                best = whole.layout.state(states[0][STELLAR], *states[0][SHIFT:])
+                linearised, problem = whole(best), _of_lines(rotating, lines)
+        bounds = np.concatenate([problem.bounds, whole.bounds[:, len(PARAMETERS) :]], axis=1)
+        problem = _of_lines(whole, lines, bounds)
+        rivals = [problem.at(whole.layout.state(one[STELLAR], *one[SHIFT:])) for one in states[1:]]
+        return Outcome(self, whole, lines, problem, [problem.given(best, linearised, {}), *rivals])
 
 
 class Centred(NamedTuple):
@@ -259,32 +267,25 @@ class Centred(NamedTuple):
         return prior_residuals(state, self.widths, self.heavy_tails, self.scales)
 
 
-def _of_lines(model: Model, lines: Lines) -> Problem:
-    """χ²_HF alone."""
-    return Problem(model, {"lines": lines}, model.bounds, model.layout.longest_steps)
+def _of_lines(model: Model, lines: Lines, bounds: Array | None = None) -> Problem:
+    """χ²_HF alone, by default within the model's own bounds."""
+    bounds = model.bounds if bounds is None else bounds
+    return Problem(model, {"lines": lines}, bounds, model.layout.longest_steps)
 
 
-def _with_layout(outcome: Outcome, layout: Layout) -> Outcome:
-    """From a fit of ``PARAMETERS``, the same minima with all the method's parameters."""
-    model = outcome.model.with_layout(layout)
-    problem = replace(_of_lines(model, outcome.lines), bounds=model.bounds.copy())
-    problem.bounds[:, : len(PARAMETERS)] = outcome.problem.bounds
-    states = [layout.state(found.state[STELLAR], *found.state[SHIFT:]) for found in outcome.minima]
-    minima = [problem.at(state) for state in states]
-    return replace(outcome, model=model, problem=problem, minima=minima)
-
-
-def _with_rotation(gaussian: Outcome) -> Outcome:
-    """Where the lines are clearly broadened, try a rotation profile in place of the Gaussian."""
-    model, problem, broadening = gaussian.model, gaussian.problem, gaussian.best.state[BROADENING]
-    best, one_sigma = problem.descend(gaussian.best, ROUGH), gaussian.one_sigma
+def _with_rotation(
+    model: Model, lines: Lines, bounds: Array, states: list[Array]
+) -> tuple[Model, list[Solution]]:
+    """Where the lines are clearly broadened: a rotating model, and its minima unless they lose."""
+    problem = _of_lines(model, lines, bounds)
+    start = problem.at(states[0])
+    best = problem.descend(start, ROUGH)
+    one_sigma = lines.misfit(start.parts["lines"].residuals[0]).one_sigma
     variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()
-    if not model.shows_rotation(broadening, variances[BROADENING]):
-        return gaussian
+    if not model.shows_rotation(start.state[BROADENING], variances[BROADENING]):
+        return model, []
     model = model.with_rotation()
-    problem = _of_lines(model, gaussian.lines)
-    minima = problem.minima([found.state.clip(*model.bounds) for found in gaussian.minima], ROUGH)
+    minima = _of_lines(model, lines).minima([state.clip(*model.bounds) for state in states], ROUGH)
     # A stated resolution that is simply too high leaves Gaussian lines.
-    if minima[0].chi2.value > best.chi2.value + _GAUSSIAN_WINS**2 * one_sigma:
-        return gaussian
-    return replace(gaussian, model=model, problem=problem, minima=minima)
+    loses = minima[0].chi2.value > best.chi2.value + _GAUSSIAN_WINS**2 * one_sigma
+    return model, [] if loses else minima

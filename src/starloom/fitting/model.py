@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from starloom.fitting.descent import Solution
 from starloom.fitting.elements import elements_on
 from starloom.fitting.grid import Grid, Mixture, Widths, Zone
 from starloom.fitting.kernels import synthesis
 from starloom.fitting.kernels.synthesis import BLOCK, ROTATION_VARIANCE, TAPS
 from starloom.fitting.observation import Observation, Segment
 from starloom.fitting.parameters import (
-    ALPHA,
     BROADENING,
     LN_TEFF,
     PARAMETERS,
@@ -21,7 +21,7 @@ from starloom.fitting.parameters import (
     shift_of,
 )
 from starloom.fitting.tuning import WIDTH_ERRORS
-from starloom.schema import Array
+from starloom.schema import ELEMENTS, Array
 
 MAX_VSINI = 600.0
 """km/s; above the break-up speed of main-sequence stars."""
@@ -31,6 +31,8 @@ _BROADEST_KMS = 100
 """With a broader line-spread function (R under 1300), an error in it would pass for rotation."""
 _DETECTION = 3
 """Standard deviations by which lines must be broadened, for it to count as rotation."""
+_LINES = np.r_[: 1 + STELLAR.stop, 1 + len(PARAMETERS) + np.arange(len(ELEMENTS))]
+"""Those of a linearised model that are made at rest: flux, labels and elements."""
 
 
 class Rotation(NamedTuple):
@@ -62,13 +64,12 @@ class Model:
         margin = int(reach) + TAPS + 2 + (int(fastest) + 4) * rotating
 
         self._zones: list[Zone] = []
+        self._elements = elements_on(grid.basis)
         self.variance = stated = (
             float(observation.sigma @ observation.sigma) / observation.edges[-1]
         )
         """Pixels²; of the stated line-spread function, on average."""
-        self._segments = [
-            _SegmentModel(grid, observation, one, margin, stated) for one in observation.segments
-        ]
+        self._segments = [_SegmentModel(self, one, margin) for one in observation.segments]
 
         self.bounds = bounds = layout.bounds.copy()
         """(2, entry)"""
@@ -85,7 +86,7 @@ class Model:
 
     def has_elements(self, state: Array) -> bool:
         """Whether abundances are fitted, and change the spectrum of a star like this."""
-        return bool(len(self.layout.elements)) and elements_on(self.grid.basis).reach(state)
+        return bool(len(self.layout.elements) and self._elements.reach(state[LN_TEFF]))
 
     def with_rotation(self) -> "Model":
         """The same model, with a rotation profile in place of the Gaussian broadening."""
@@ -96,20 +97,6 @@ class Model:
         model, own = copy(self), slice(len(PARAMETERS))
         model.layout, model.bounds = layout, layout.bounds.copy()
         model.bounds[:, own] = self.bounds[:, own]
-        return model
-
-    def _with_responses(self, state: Array, own: Array) -> Array:
-        """The linearised model, from that of its first entries alone."""
-        if len(own) == 1 + len(state):
-            return own
-        layout, observation = self.layout, self.observation
-        model, arms = np.zeros((1 + len(state), own.shape[1]), np.float32), observation.arms
-        model[: len(own)] = own
-        for entry, (parameter, arm) in enumerate(zip(layout.entries, layout.arms, strict=True)):
-            if parameter.response:
-                columns = arms[arm] if arm else slice(None)
-                model[1 + entry, columns] = parameter.response(observation, own)[columns]
-        model[0] += state[len(own) - 1 :].astype(np.float32) @ model[len(own) :]
         return model
 
     def shows_rotation(self, broadening: float, variance: float) -> bool:
@@ -131,12 +118,17 @@ class Model:
         coefficients = zones.coefficients(state[None, STELLAR])
         coefficients = np.concatenate([coefficients, directions], dtype=np.float32)
         model = np.empty((len(coefficients), len(self.observation.flux)), np.float32)
-        self._fill(model, [(coefficients, zones.whole.band)], [], state, kinematics=False)
+        lines = np.arange(len(model))
+        for part in self._segments:
+            at_rest = part.at_rest([(zones.whole.band, lines, coefficients)], lines, state)
+            part.observe(model, at_rest, lines, state)
         return model
 
-    def flux(self, state: Array) -> Array:
-        """The flux alone, in the state's own zone: it does not depend on the way there."""
-        return np.asarray(self._linearised(state, self.grid.zone_at(state[LN_TEFF]))[0])
+    def flux(self, at: Solution) -> Array:
+        """That of a solution, in its state's own zone: it does not depend on the way there."""
+        zone = self.grid.zone_at(at.state[LN_TEFF])
+        is_own = self._zones[0] is zone
+        return np.asarray((at.model if is_own else self._linearised(at.state, zone))[0])
 
     def _broadening_error(self, variance: float) -> float:
         """In pixels², from the fit's ``variance`` and the error of the stated line width."""
@@ -145,12 +137,19 @@ class Model:
         return float((variance + (2 * relative * self.variance) ** 2) ** 0.5)
 
     def _linearised(self, state: Array, zone: Zone) -> Array:
-        changes: Mixture = []
+        mixture, lines = self.grid.mixture(zone, state), _LINES[: 1 + STELLAR.stop]
         if self.has_elements(state):
-            changes = elements_on(self.grid.basis).mixture(state, state[self.layout.elements])
-        own = np.empty((1 + len(PARAMETERS) + len(changes), len(self.observation.flux)), np.float32)
-        self._fill(own, self.grid.mixture(zone, state[STELLAR]), changes, state, kinematics=True)
-        return self._with_responses(state, own)
+            mixture, lines = mixture + self._elements.mixture(state), _LINES
+        observation = self.observation
+        model = np.zeros((1 + len(state), len(observation.flux)), np.float32)
+        for part in self._segments:
+            part.linearise(model, part.at_rest(mixture, lines, state), lines, state)
+        if responses := self.layout.responses:
+            for entry, response, arm in responses:
+                columns = observation.arms[arm] if arm else slice(None)
+                model[1 + entry, columns] = response(observation, model)[columns]
+            model[0] += state[-len(responses) :].astype(np.float32) @ model[-len(responses) :]
+        return model
 
     def _zone_for(self, ln_teff: float) -> Zone:
         """A zone that this model has used before, if one reaches this far."""
@@ -160,34 +159,13 @@ class Model:
         self._zones.append(self.grid.zone_at(ln_teff))
         return self._zones[-1]
 
-    def _fill(
-        self, model: Array, mixture: Mixture, changes: Mixture, state: Array, kinematics: bool
-    ) -> None:
-        shift, broadening = float(state[SHIFT]), float(state[BROADENING])
-        for part in self._segments:
-            at_rest = part.at_rest(mixture, changes, 0.0 if self.rotating else broadening)
-            motion, own = (shift, broadening if self.rotating else 0), len(at_rest) - len(changes)
-            part.observe(model, at_rest[:own], *motion)
-            if changes:
-                part.observe(model[-len(changes) :], at_rest[own:], *motion)
-            if not kinematics:
-                continue
-            flux, by_width = model[0, part.columns], model[1 + BROADENING, part.columns]
-            by_shift = model[1 + SHIFT, part.columns]
-            synthesis.line_derivatives(flux, part.pattern[part.lead :], by_shift, by_width)
-            if self.rotating:
-                step = 0.02 * broadening + _SLOWEST
-                part.observe(model[1 + BROADENING :], at_rest[:1], shift, broadening + step)
-                by_width[:] = (by_width - flux) / step
-
 
 class _SegmentModel:
     """One segment in whole blocks, with a ``margin`` on each side for its shift to draw on."""
 
-    def __init__(
-        self, grid: Grid, observation: Observation, segment: Segment, margin: int, typical: float
-    ) -> None:
-        self.planes, self.columns = grid.basis.sigma, segment.columns
+    def __init__(self, whole: Model, segment: Segment, margin: int) -> None:
+        observation, self.rotating = whole.observation, whole.rotating
+        self.planes, self.columns = whole.grid.basis.sigma, segment.columns
         self.first_block = (segment.pixels.start - margin) // BLOCK
         start, stop = self.first_block * BLOCK, -(-(segment.pixels.stop + margin) // BLOCK) * BLOCK
         self.lead = segment.pixels.start - start
@@ -200,39 +178,41 @@ class _SegmentModel:
         self.variance[: self.lead], self.variance[self.lead :] = own[0], own[-1]
         self.variance[self.lead : self.lead + len(own)] = own
         # A star adds the same width everywhere, while a nominal width is off by a factor.
-        scale = self.variance if observation.lsf_measured else np.float32(typical)
+        scale = self.variance if observation.lsf_measured else np.float32(whole.variance)
         self.pattern = self.variance / scale
         self._widths: dict[float, Widths] = {}
         """Those of the last broadening, which often does not change."""
 
-    def at_rest(self, mixture: Mixture, changes: Mixture, broadening: float) -> Array:
-        """Flux from the first line of the mixture, and its derivatives from the others.
-
-        The elements' ``changes`` are added, and the derivative by each element follows.
-        """
+    def at_rest(self, mixture: Mixture, lines: Array, state: Array) -> Array:
+        """Flux and its derivatives, in the ``lines`` that the mixture adds to."""
+        broadening = 0.0 if self.rotating else state[BROADENING]
         if broadening not in self._widths:
-            planes = synthesis.choose_planes(self.variance, self.pattern, broadening, self.planes)
-            self._widths = {broadening: Widths(self.first_block, *planes)}
-        lines, widths = len(mixture[0][0]), self._widths[broadening]
-        spectra = np.zeros((lines + len(changes), len(self.variance)), np.float32)
-        for line, (coefficients, band) in enumerate(changes, lines):
-            band.add_to(spectra[:lines], coefficients, widths)
-            # A change's last slope is with its own element, where the grid's is with [α/Fe].
-            spectra[line], spectra[1 + ALPHA] = spectra[1 + ALPHA], 0
-        for coefficients, band in mixture:
-            band.add_to(spectra[:lines], coefficients, widths)
+            below, fraction, *ends = synthesis.choose_planes(
+                self.variance, self.pattern, broadening, self.planes
+            )
+            self._widths = {broadening: Widths(self.first_block, below, fraction, {*range(*ends)})}
+        spectra = np.zeros((lines[-1] + 1, len(self.variance)), np.float32)
+        for band, own, coefficients in mixture:
+            band.add_to(spectra, own, coefficients, self._widths[broadening])
         np.exp(spectra[0], out=spectra[0])
-        synthesis.finish(spectra, self.inside.start, self.inside.stop)
+        synthesis.finish(spectra, lines, self.inside.start, self.inside.stop)
         return spectra
 
-    def observe(self, out: Array, at_rest: Array, shift: float, rotation: float) -> None:
-        """Write the spectra, shifted and rotating with this variance, to the segment's columns."""
-        size = self.columns.stop - self.columns.start
-        if not shift and not rotation:
-            out[: len(at_rest), self.columns] = at_rest[:, self.lead : self.lead + size]
-            return
-        vsini = (rotation / ROTATION_VARIANCE) ** 0.5
-        reach = TAPS + 2 * int(np.ceil(vsini / 2))
-        whole, offset = divmod(self.lead - shift, 1)
-        taps = synthesis.doppler_taps(offset, vsini, reach)
-        synthesis.correlate(out, self.columns.start, size, at_rest, int(whole) + 1 - reach, taps)
+    def observe(
+        self, out: Array, at_rest: Array, lines: Array, state: Array, faster: float = 0.0
+    ) -> None:
+        """Write those lines, shifted and rotating, to the segment's columns."""
+        vsini = ((state[BROADENING] + faster) / ROTATION_VARIANCE) ** 0.5 if self.rotating else 0.0
+        first, size = self.columns.start, self.columns.stop - self.columns.start
+        synthesis.shifted(out, first, size, at_rest, lines, self.lead - state[SHIFT], vsini)
+
+    def linearise(self, model: Array, at_rest: Array, lines: Array, state: Array) -> None:
+        """As ``observe``, and with the derivatives by the shift and the broadening."""
+        self.observe(model, at_rest, lines, state)
+        flux, by_width = model[0, self.columns], model[1 + BROADENING, self.columns]
+        by_shift = model[1 + SHIFT, self.columns]
+        synthesis.line_derivatives(flux, self.pattern[self.lead :], by_shift, by_width)
+        if self.rotating:
+            step = 0.02 * state[BROADENING] + _SLOWEST
+            self.observe(model[1 + BROADENING :], at_rest, lines[:1], state, step)
+            by_width[:] = (by_width - flux) / step

@@ -1,6 +1,8 @@
 """One spectrum, made ready to fit."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +22,10 @@ MOST_ARMS = 4
 _DICHROIC = 5800
 """Å; about where the two arms of most spectrographs are joined."""
 _SHORTEST_ARM_KMS = 20_000
+_ORDER_KMS = 12_000
+"""The continuum of a shorter segment follows the wings of a Balmer line."""
+_ECHELLE_KMS = 49
+"""Sharper lines than this are from an echelle, whose orders are too short to span those wings."""
 
 
 class Unfittable(Exception):
@@ -87,7 +93,7 @@ class Observation:
         """(column,): in vacuum Å, as observed."""
         return self.from_lattice(self.lattice.wavelength)
 
-    @property
+    @cached_property
     def arms(self) -> list[slice]:
         """The columns of each part that has a wavelength scale of its own, from blue to red."""
         if 1 < len(self.segments) <= MOST_ARMS:
@@ -96,9 +102,25 @@ class Observation:
         blue = int(self.wavelength.searchsorted(_DICHROIC)) if len(self.segments) == 1 else 0
         return [slice(0, blue), slice(blue, size)] if least < blue < size - least else [slice(size)]
 
+    @cached_property
+    def wings_lost(self) -> bool:
+        """Whether this is an echelle spectrum whose Balmer wings go with its continuum.
+
+        They do if it was normalised, and if each of its short orders has a continuum of its own.
+        """
+        speed = self.lattice.pixel_speed
+        if len(self.lengths) > 3 and np.median(self.lengths) * speed < _ORDER_KMS:
+            return True
+        return self.calibration == "normalised" and bool(self.sigma.mean() * speed < _ECHELLE_KMS)
+
     def windows_of(self, speed: float) -> Array:
         """For each segment, the pixels in a window of this width in km/s."""
         return np.array([self.lattice.pixels_in(speed)] * len(self.segments))
+
+    def bins(self, speed: float) -> Array:
+        """The first column of each bin of this width in km/s, and then the number of columns."""
+        step, edges = self.lattice.pixels_in(speed), self.edges.tolist()
+        return np.concatenate([*(np.arange(*ends, step) for ends in pairwise(edges)), edges[-1:]])
 
     def weight(self, model_variance: float | Array) -> Array:
         """1 / (noise variance + model variance) of flux / continuum."""
@@ -106,7 +128,7 @@ class Observation:
 
     def first_pixels(self, shift: float = 0.0) -> list[int]:
         """The lattice pixel where each segment begins; with a ``shift``, in the star's frame."""
-        return [segment.pixels.start - round(shift) for segment in self.segments]
+        return [segment.pixels.start - round(float(shift)) for segment in self.segments]
 
     def from_lattice(self, values: Array, shift: float = 0.0) -> Array:
         """Values on the lattice, along their last axis, at each column; as ``first_pixels``.

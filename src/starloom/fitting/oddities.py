@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from starloom.fitting.covariance import Gain
-from starloom.fitting.descent import gram, inverse_curvature
 from starloom.fitting.grid import Zones
 from starloom.fitting.kernels.pixels import zero_padded
+from starloom.fitting.kernels.step import gram, inverse_curvature
 from starloom.fitting.kernels.synthesis import TAPS, doppler_taps
 from starloom.fitting.lines import Lines
 from starloom.fitting.method import Outcome
@@ -34,6 +34,7 @@ _COMPANIONS = np.array(
 """The labels of the stars whose light is tried beside the best fit's."""
 _SWAN_BANDS = ((4738, 110, 1.0), (5167, 170, 1.0), (5637, 190, 0.7), (6193, 180, 0.25))
 """C₂: the vacuum Å of each head, the Å over which it fades to the blue, and its relative depth."""
+_GOOD_FIT = 0.7
 _STRAY_LIGHT = 0.05
 """The fraction of the flux by which stray light, or the sky's subtraction, may fill the lines."""
 _LEAST_ERROR = 0.01
@@ -87,11 +88,13 @@ class Templates:
         return self._companions[plane]
 
 
-def find_oddities(outcome: Outcome, lines: Lines, templates: Templates) -> Oddities:
-    """Of one spectrum, whose ``lines`` were screened at its best fit."""
+def find_oddities(outcome: Outcome, lines: Lines, chi2: float, templates: Templates) -> Oddities:
+    """Of one spectrum, whose ``lines`` were screened at its best fit, and have this χ²_HF."""
     best, method = outcome.best, outcome.method
     observation, flux, shift = lines.observation, best.model[0], best.state[SHIFT]
-    light = observation.from_lattice(templates.light(outcome.model.variance**0.5), shift)
+    # A fit as good as a calibrator's needs no second star, and is tried with a bare continuum only.
+    light = templates.light(outcome.model.variance**0.5)[: None if chi2 > _GOOD_FIT else 1]
+    light = observation.from_lattice(light, shift)
     swan = observation.from_lattice(templates.swan, shift) * flux
     own = best.model[: 1 + len(PARAMETERS)]
     residuals = lines.residuals(best.state, np.concatenate([own, light, swan[None]]))

@@ -1,5 +1,6 @@
 """The method of Lazarz et al. 2022, §2, as published."""
 
+import hashlib
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from starloom.fitting.continuum import Continuum, ContinuumTerm, tilt
 from starloom.fitting.covariance import Contribution, Linearisation, stray_light
-from starloom.fitting.descent import ROUGH, Chi2, gram, inverse_curvature
+from starloom.fitting.descent import ROUGH, Chi2
 from starloom.fitting.grid import Grid, Zones
 from starloom.fitting.kernels.metropolis import RANK, walk
+from starloom.fitting.kernels.step import gram, inverse_curvature
 from starloom.fitting.lines import Lines, line_windows
 from starloom.fitting.method import Chain, Method, Outcome
 from starloom.fitting.observation import Observation
@@ -79,13 +81,15 @@ class Paper(Method):
             return outcome
         return outcome.refined({"continuum": ContinuumTerm(continuum, 1 / ratio)})  # Eq. 4
 
+    @cached_property
     def contributions(self) -> dict[str, Contribution]:
-        return super().contributions() | {"stray_light": stray_light, "uncorrected": _uncorrected}
+        return super().contributions | {"stray_light": stray_light, "uncorrected": _uncorrected}
 
-    def sample(self, outcomes: list[Outcome], seed: int) -> list[Outcome]:
+    def sample(self, outcomes: list[Outcome], name: str) -> list[Outcome]:
         """§2.9. Where one spectrum's chain finds a lower valley, move there and sample again."""
         if not self.settings.mcmc:
             return outcomes
+        seed = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
         chain, first = self._chain(outcomes, seed), outcomes[0]
         if len(outcomes) == 1 and chain.chi2.min(initial=np.inf) <= 0.998 * first.best.chi2.value:
             start = first.best.state.copy()

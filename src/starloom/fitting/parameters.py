@@ -68,6 +68,7 @@ class Layout:
         )
         self.elements = np.flatnonzero([name in ELEMENTS for name in self.names])
         """The entries of ``ELEMENTS``: none, or all of them straight after ``PARAMETERS``."""
+        self.arm_velocities = [k for k, name in enumerate(self.names) if name.startswith("rv_arm")]
         self.star = np.array([entry.owner == "star" for entry in self.entries])
         """(entry,): which are the star's."""
         self.longest_steps = np.array([entry.longest_step for entry in self.entries])
@@ -75,6 +76,12 @@ class Layout:
         """(2, entry)"""
         self.priors = np.array([entry.prior for entry in self.entries])
         self.heavy_tails = np.array([entry.heavy_tails for entry in self.entries])
+        self.responses = [
+            (place, entry.response, self.arms[place])
+            for place, entry in enumerate(self.entries)
+            if entry.response
+        ]
+        """The last entries, each with its response and its arm."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -90,9 +97,9 @@ layout_of = cache(Layout)
 """Most spectra have the same layout."""
 
 
-def velocity_of(shift: float, lattice: Lattice) -> float:
+def velocity_of(shift: Array, lattice: Lattice) -> Array:
     """c z in km/s, for a shift in lattice pixels."""
-    return float(LIGHT_SPEED * (10 ** (shift * lattice.step) - 1))
+    return LIGHT_SPEED * (10 ** (shift * lattice.step) - 1)
 
 
 def shift_of(velocity: float, lattice: Lattice) -> float:

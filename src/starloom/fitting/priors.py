@@ -12,7 +12,7 @@ import numpy as np
 
 from starloom.fitting.covariance import RandomErrors, floors
 from starloom.fitting.descent import Solution
-from starloom.fitting.measurement import ABUNDANCES, AV, RV, Measurement, Measurer, places
+from starloom.fitting.measurement import ABUNDANCES, AV, RV, Estimator, Measurement, places
 from starloom.fitting.method import Outcome
 from starloom.fitting.parameters import LN_TEFF, SHIFT
 from starloom.fitting.spectrum import Spectrum
@@ -44,7 +44,9 @@ class Priors:
 
 
 def priors_of(spectra: Sequence[Spectrum], outcomes: Sequence[Outcome]) -> list[Priors]:
-    """Of each visit. For a quantity of the star, the narrowest that any visit has holds for all."""
+    """Of each visit, if any has one. The narrowest on a quantity of the star holds for all."""
+    if all(np.isnan(spectrum.priors).all() for spectrum in spectra):
+        return []
     means, widths = np.array([spectrum.priors for spectrum in spectra]).transpose(1, 0, 2)
     widths[:, LN_TEFF] /= means[:, LN_TEFF]
     means[:, LN_TEFF] = np.log(means[:, LN_TEFF])
@@ -55,19 +57,20 @@ def priors_of(spectra: Sequence[Spectrum], outcomes: Sequence[Outcome]) -> list[
     of_star = np.array([name in shared for name in QUANTITIES])
     narrowest = widths.argmin(axis=0)[of_star], of_star
     means[:, of_star], widths[:, of_star] = means[narrowest], widths[narrowest]
-    return [
+    found = [
         Priors(given, mean[given], width[given] ** 2, of_star[given])
         for mean, width in zip(means, widths, strict=True)
         for given in [np.flatnonzero(np.isfinite(width))]
     ]
+    return found if any(len(own.quantities) for own in found) else []
 
 
 def with_priors(
-    measurer: Measurer, start: Sequence[Solution], priors: Sequence[Priors]
-) -> tuple[list[Measurement], list[Array]]:
-    """For each visit: its measurement given the priors, and each prior's tension with the data."""
-    outcomes = measurer.outcomes
-    measured = first = measurer.measure(start)
+    estimator: Estimator, solutions: Sequence[Solution], priors: Sequence[Priors]
+) -> tuple[Sequence[Solution], list[Measurement], list[Array]]:
+    """For each visit: its solution and measurement given the priors, and each prior's tension."""
+    outcomes = estimator.outcomes
+    measured = first = estimator.measure(solutions)
     joint = len(outcomes) > 1
     tensions = [
         _conditioned(*own, joint)[2] for own in zip(outcomes, first, first, priors, strict=True)
@@ -77,9 +80,9 @@ def with_priors(
         for outcome, now, origin, own in zip(outcomes, measured, first, priors, strict=True):
             gain, wanted, _ = _conditioned(outcome, now, origin, own, joint)
             # Later steps are halved, since each also changes the covariance that set it.
-            state = _moved(outcome, now.at.state, wanted, 1 if round_ < 3 else 0.5)
+            state = _moved(outcome, now.estimate.state, wanted, 1 if round_ < 3 else 0.5)
             longest = outcome.problem.longest_steps
-            settled &= bool((np.abs(state - now.at.state) < _SETTLED * longest).all())
+            settled &= bool((np.abs(state - now.estimate.state) < _SETTLED * longest).all())
             ended = _ended(outcome, now, own, wanted, state)
             beyond = now.values + wanted - ended.values + origin.step - gain @ origin.step
             found.append(replace(ended, prior_gain=gain, step=beyond))
@@ -87,8 +90,8 @@ def with_priors(
         if settled or round_ == _ROUNDS - 1:
             break
         solutions = [one.problem.at(state) for one, state in zip(outcomes, states, strict=True)]
-        measured = measurer.measure(solutions)
-    return found, tensions
+        measured = estimator.measure(solutions)
+    return solutions, found, tensions
 
 
 def _conditioned(

@@ -7,6 +7,7 @@ import numpy as np
 
 from starloom.fitting.correction import Correction
 from starloom.fitting.kernels.pixels import ratio, running_mean, zero_padded
+from starloom.fitting.kernels.step import gram
 from starloom.fitting.model import Model
 from starloom.fitting.parameters import FEH, LN_TEFF, MAPPED, SHIFT
 from starloom.fitting.tuning import UNCORRECTED_ERROR
@@ -18,7 +19,7 @@ from starloom.spectral.abundances import usual_alpha
 _VELOCITY_TEMPLATES = 400
 _CELL = 0.05, 0.99, 0.49
 """In ln Teff, log g and [Fe/H]."""
-_NEAR_TEFF, _NEAR_DEX = 0.125, 1.1
+_NEAR = np.array([[0.125], [1.1], [1.1]])
 """How far, in the same labels, the models lie that move a start off its node."""
 _LN_HOT, _POOREST_HOT_START = np.log(7400), -1.0
 """A hot model with less [Fe/H] has almost no metal lines, so χ² has no slope to lead up from it."""
@@ -40,6 +41,7 @@ class Search:
 
     def __init__(self, basis: Basis, labels: Array, coefficients: Array) -> None:
         self.basis, self.points = basis, to_points(labels)
+        self._mapped = self.points[:, MAPPED].T.copy()
         self.teff, self.logg, self.feh, _ = labels.T.copy()
         self.coefficients = np.ascontiguousarray(coefficients.T, np.float32)
         order = np.random.default_rng(0).permutation(len(labels))
@@ -96,10 +98,8 @@ class Search:
 
     def _between_nodes(self, cost: Array, best: int) -> Array:
         """The mean of the models near the ``best``, each weighted by how nearly it is as good."""
-        ln_teff = self.points[:, LN_TEFF]
-        near = np.flatnonzero(np.abs(ln_teff - ln_teff[best]) <= _NEAR_TEFF)
-        distances = np.abs(self.points[near, MAPPED] - self.points[best, MAPPED])
-        near = near[distances.max(axis=1) <= _NEAR_DEX]
+        gaps = np.abs(self._mapped - self._mapped[:, best, None])
+        near = np.flatnonzero((gaps <= _NEAR).all(axis=0))
         gains = (cost[best] - cost[near].astype(float)) / (abs(cost[best]) + 1e-30)
         weight = np.exp(10 * np.minimum(gains, 1))
         return np.asarray(weight @ self.points[near] / weight.sum())
@@ -150,5 +150,5 @@ def across_balmer_peak(point: Array) -> list[Array]:
 
 def _power(templates: Array, vectors: Array, weight: Array) -> Array:
     """The weighted sum of squares of each of the templates, (component, template)."""
-    weighted = vectors * np.sqrt(weight)
-    return np.asarray(np.einsum("ij,ij->j", weighted @ weighted.T @ templates, templates))
+    products = gram(vectors * np.sqrt(weight)).astype(np.float32)
+    return np.asarray(np.einsum("ij,ij->j", products @ templates, templates))

@@ -59,7 +59,7 @@ class Lattice:
         """(size,): the centre of each pixel, in vacuum Å."""
         return self.wavelength_at(np.arange(self.size))
 
-    @property
+    @cached_property
     def pixel_speed(self) -> float:
         """The width of a pixel in km/s."""
         return _SPEED_PER_DEX * self.step

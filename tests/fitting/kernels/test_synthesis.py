@@ -16,9 +16,12 @@ def test_a_band_is_a_matrix_product_at_each_pixels_width(seed, rank, lines, firs
     slope = rng.normal(size=(rank, len(pixels)))
     band = Band(len(planes), rank, pixels, lambda k: planes[k] * slope)  # any plane is exact
     sigma = np.linspace(*rng.uniform(1, 4, 2), size, dtype="f4")
-    places = synthesis.choose_planes(sigma**2 - 0.5, np.ones_like(sigma), 0.5, planes)
+    below, fraction, *ends = synthesis.choose_planes(
+        sigma**2 - 0.5, np.ones_like(sigma), 0.5, planes
+    )
     mix, out = rng.normal(size=(lines, rank)).astype("f4"), np.zeros((lines, size), "f4")
-    band.add_to(out, mix, Widths(first_block, *places))
+    widths = Widths(first_block, below, fraction, set(range(*ends)))
+    band.add_to(out, np.arange(lines)[::-1].copy(), mix[::-1].copy(), widths)
     everywhere = np.zeros((lines, 12 * BLOCK))
     everywhere[:, 2 * BLOCK + first :][:, : len(pixels)] = mix @ slope
     expected = everywhere[:, (2 + first_block) * BLOCK :][:, :size] * sigma
@@ -31,12 +34,8 @@ def line(x, variance=1.5):
 
 @given(st.floats(10, 30))
 def test_a_shifted_line_is_the_line_at_its_new_place(start):
-    out, (whole, offset) = np.empty((1, 60), "f4"), divmod(start, 1)
-    spectrum, taps = (
-        line(np.arange(100))[None].astype("f4"),
-        synthesis.doppler_taps(offset, 0.0, TAPS),
-    )
-    synthesis.correlate(out, 0, 60, spectrum, int(whole) + 1 - TAPS, taps)
+    out, spectrum = np.empty((1, 60), "f4"), line(np.arange(100))[None].astype("f4")
+    synthesis.shifted(out, 0, 60, spectrum, np.arange(1), start, 0.0)
     np.testing.assert_allclose(out[0], line(np.arange(60) + start), atol=1e-3)
 
 

@@ -214,6 +214,25 @@ def whiten(residuals: Array, sqrt_weight: Array, bins: Array, shares: Array) -> 
 
 
 @kernel
+def correlated_weights(
+    sqrt_weight: Array, own_variance: Array, shared_variance: float, bins: Array
+) -> tuple[Array, Array]:
+    """With more variance in each pixel, and an error that each bin shares.
+
+    Returns the roots of the new weights, and the shares that ``whiten`` takes.
+    """
+    root, shares = np.empty_like(sqrt_weight), np.empty(len(bins) - 1, np.float32)
+    for i in range(len(root)):
+        root[i] = sqrt_weight[i] / np.sqrt(np.float32(1) + sqrt_weight[i] ** 2 * own_variance[i])
+    for k in range(len(shares)):
+        total = np.float32(0)
+        for value in root[bins[k] : bins[k + 1]]:
+            total += value * value
+        shares[k] = 1 - 1 / np.sqrt(1 + total * shared_variance)
+    return root, shares
+
+
+@kernel
 def trust(residuals: Array, used: Array, bins: Array, width: int, most: float) -> Array:
     """A factor on the root of each pixel's weight: its range's rms residual, into the median one.
 
@@ -221,11 +240,11 @@ def trust(residuals: Array, used: Array, bins: Array, width: int, most: float) -
     """
     squares, counts = np.zeros(len(bins) - 1), np.zeros(len(bins) - 1)
     for k in range(len(counts)):
-        own, square, near = residuals[bins[k] : bins[k + 1]], 0.0, max(k - width // 2, 0)
-        for i in range(len(own)):
-            square += own[i] * own[i]
-        squares[near : k + width // 2 + 1] += square
-        counts[near : k + width // 2 + 1] += np.count_nonzero(used[bins[k] : bins[k + 1]])
+        square, count = 0.0, 0
+        for i in range(bins[k], bins[k + 1]):
+            square, count = square + residuals[i] ** 2, count + used[i]
+        for near in range(max(k - width // 2, 0), min(k + width // 2 + 1, len(counts))):
+            squares[near], counts[near] = squares[near] + square, counts[near] + count
     # Where there is no noise, as in a model, rounding errors must not set the weights.
     misfits = squares / np.maximum(counts, 1) + 0.01 / np.count_nonzero(used)
     usual, out = np.median(misfits[counts > 0]), np.empty_like(residuals)

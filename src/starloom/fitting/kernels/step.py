@@ -83,6 +83,45 @@ def with_secant(chi2: Array, other: Array, step: Array) -> Array:
 
 
 @kernel
+def gram(vectors: Array) -> Array:
+    """The dot product of every pair of a few long vectors, for which ``@`` is slower."""
+    last = len(vectors) - 1
+    out = np.empty((last + 1, last + 1))
+    for i in range(0, last + 1, 3):
+        for j in range(i, last + 1, 3):
+            # Three with three at a time, so that each value that is read serves three products.
+            rows, columns = (
+                (i, min(i + 1, last), min(i + 2, last)),
+                (j, min(j + 1, last), min(j + 2, last)),
+            )
+            ap = aq = ar = bp = bq = br = cp = cq = cr = np.float32(0)
+            for n in range(vectors.shape[1]):
+                a, b, c = vectors[rows[0], n], vectors[rows[1], n], vectors[rows[2], n]
+                p, q, r = vectors[columns[0], n], vectors[columns[1], n], vectors[columns[2], n]
+                ap, aq, ar = ap + a * p, aq + a * q, ar + a * r
+                bp, bq, br = bp + b * p, bq + b * q, br + b * r
+                cp, cq, cr = cp + c * p, cq + c * q, cr + c * r
+            for k, total in enumerate((ap, aq, ar, bp, bq, br, cp, cq, cr)):
+                out[rows[k // 3], columns[k % 3]] = out[columns[k % 3], rows[k // 3]] = total
+    return out
+
+
+@kernel
+def inverse_curvature(normal_matrix: Array, one_sigma: float, span: Array) -> Array:
+    """The covariance of parameters, where χ² rises by ``one_sigma`` at one standard deviation.
+
+    No variance exceeds the square of the ``span`` that its parameter may move in.
+    """
+    scaled = np.eye(len(span))
+    for i, j in np.ndindex(scaled.shape):
+        scaled[i, j] += normal_matrix[i, j] * span[i] * span[j] / one_sigma
+    inverse = np.linalg.inv(scaled)
+    for i, j in np.ndindex(scaled.shape):
+        scaled[i, j] = inverse[i, j] * span[i] * span[j]
+    return scaled
+
+
+@kernel
 def prior_residuals(state: Array, widths: Array, heavy_tails: Array, scales: Array) -> Array:
     """The linearised residuals of priors about 0, times ``scales``.
 

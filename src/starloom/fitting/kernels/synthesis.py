@@ -25,29 +25,30 @@ def choose_planes(
     """Where line widths of √(variance + broadening × pattern) lie among the cube's ``planes``.
 
     Returns the plane below each block, each pixel's fraction of the way to the next plane, and the
-    first and the last plane that are needed.
+    first plane that is needed and the one after the last.
     """
     below, fraction = np.empty(len(variance) // BLOCK, np.int64), np.empty_like(variance)
     least, most, extra = np.float32(planes[0]), np.float32(planes[-1]), np.float32(broadening)
     for i in range(len(variance)):
         fraction[i] = np.sqrt(abs(variance[i] + extra * pattern[i]))
-    first, last = len(planes), 0
+    first, stop = len(planes), 0
     for block in range(len(below)):
         widths, total, plane = fraction[block * BLOCK :], np.float32(0), 0
         for i in range(BLOCK):
             total += widths[i]
         while plane < len(planes) - 2 and total / BLOCK > planes[plane + 1]:
             plane += 1
-        below[block], first, last = plane, min(first, plane), max(last, plane + 1)
+        below[block], first, stop = plane, min(first, plane), max(stop, plane + 2)
         base, scale = np.float32(planes[plane]), np.float32(1 / (planes[plane + 1] - planes[plane]))
         for i in range(BLOCK):
             widths[i] = (min(max(widths[i], least), most) - base) * scale
-    return below, fraction, first, last
+    return below, fraction, first, stop
 
 
 @kernel
 def expand(
     out: Array,
+    targets: Array,
     coefficients: Array,
     steps: Array,
     unit: Array,
@@ -55,7 +56,7 @@ def expand(
     fraction: Array,
     offset: int,
 ) -> None:
-    """Add coefficients · vectors to ``out``, at each pixel's own width.
+    """Add coefficients · vectors to the lines ``targets`` of ``out``, at each pixel's own width.
 
     The vectors are int16 ``steps``, (plane, block, component × BLOCK), times their ``unit``,
     (plane, component). Block 0 of ``out`` is their block ``offset``. All loops over pixels have a
@@ -64,8 +65,8 @@ def expand(
     rank, zero = unit.shape[1], np.float32(0)
     mix, growth = np.empty((_LINES, rank), np.float32), np.empty(rank, np.float32)
     total = np.empty(_LINES * BLOCK, np.float32)
-    for top in range(0, len(out), _LINES):
-        lines, plane = min(_LINES, len(out) - top), -1
+    for top in range(0, len(targets), _LINES):
+        lines, plane = min(_LINES, len(targets) - top), -1
         for block in range(max(-offset, 0), min(len(below), steps.shape[1] - offset)):
             if below[block] != plane:
                 plane = below[block]
@@ -97,19 +98,19 @@ def expand(
                     total[3 * BLOCK + i] += d
                     total[4 * BLOCK + i] += e
             for line in range(lines):
-                target, source = out[top + line, block * BLOCK :], total[line * BLOCK :]
+                target, source = out[targets[top + line], block * BLOCK :], total[line * BLOCK :]
                 for i in range(BLOCK):
                     target[i] += source[i]
 
 
 @kernel
-def finish(spectra: Array, start: int, stop: int) -> None:
-    """Turn the slopes of ln flux into those of the flux, which is the first line.
+def finish(spectra: Array, lines: Array, start: int, stop: int) -> None:
+    """Turn the slopes of ln flux into those of the flux, which is the first of these ``lines``.
 
     Columns outside ``start`` to ``stop`` lie off the lattice, and get the nearest one's value.
     """
     flux = spectra[0]
-    for line in range(len(spectra)):
+    for line in lines:
         values = spectra[line]
         for i in range(len(flux) if line else 0):
             values[i] *= flux[i]
@@ -142,21 +143,24 @@ def doppler_taps(offset: float, vsini: float, reach: int) -> Array:
 
 
 @kernel
-def correlate(out: Array, column: int, size: int, spectra: Array, start: int, taps: Array) -> None:
-    """out[:, column + i] = Σ taps[t] · spectra[:, start + i + t], for ``size`` values of i.
+def shifted(
+    out: Array, column: int, size: int, spectra: Array, lines: Array, start: float, vsini: float
+) -> None:
+    """Sample these ``lines`` of ``spectra`` from the place ``start`` on, into those of ``out``.
 
-    The number of taps is a multiple of 4.
+    ``size`` columns are written, from ``column`` on. The spectra rotate at ``vsini``, in pixels,
+    and must reach that far and ``TAPS`` more past each end.
     """
-    for line in range(len(spectra)):
+    reach = TAPS + 2 * int(np.ceil(vsini / 2))
+    taps, first = doppler_taps(start % 1, vsini, reach), int(start) + 1 - reach
+    for line in lines:
         target = out[line, column : column + size]
-        target[:] = 0
         for t in range(0, len(taps), 4):
             a, b, c, d = taps[t], taps[t + 1], taps[t + 2], taps[t + 3]
-            source = spectra[line, start + t :]
-            for i in range(size):
-                target[i] += (
-                    a * source[i] + b * source[i + 1] + c * source[i + 2] + d * source[i + 3]
-                )
+            source = spectra[line, first + t :]
+            for i in range(len(target)):
+                more = a * source[i] + b * source[i + 1] + c * source[i + 2] + d * source[i + 3]
+                target[i] = target[i] + more if t else more
 
 
 @kernel
