@@ -49,3 +49,10 @@ def test_other_spectra_are_refused(spectra):
         starloom.best_models(spectra, catalogue.isel(spectrum=[0, 1]))
     with pytest.raises(starloom.StarloomError, match="s0000 is not as it was"):
         starloom.best_models(real_looking(STARS[::-1]), catalogue)
+
+
+def test_a_catalogue_from_before_the_elements_gives_its_models(spectra):
+    catalogue = starloom.fit(spectra, method="paper", mcmc=False)
+    earlier = catalogue.drop_vars([name for name in catalogue if name.endswith("_fe")])
+    found = starloom.best_models(spectra, earlier.drop_vars(["rv_residual", "stray_light"]))
+    np.testing.assert_allclose(found["chi2_hf"], catalogue["chi2_hf"], rtol=1e-4)

@@ -105,10 +105,11 @@ def test_an_address_where_nothing_listens():
             fit_spectra(toy_spectra(1), StandInFitter(), scheduler=address)
 
 
-def test_the_workers_shift_spectra_by_a_label_tables_position(client, tmp_path):
+def test_a_label_tables_position_serves_and_is_sent_to_no_worker(client, tmp_path):
     files.hdus(tmp_path / "a.fits", data=files.Star.toy().flux, MJD=60_000.2, **files.LOG)
     (tmp_path / "labels.csv").write_text("file,ra,dec\na.fits,120,30\n")
     with Workers() as workers:
         options = {"resolving_power": files.POWER, "frame": "topocentric"}
         (spectra,) = iter_spectra(find_inputs([tmp_path]), map_=workers.map_files, **options)
+        assert not GIVEN
     assert spectra.rv_frame.item() == "barycentric"

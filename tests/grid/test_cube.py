@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 from support.mastar import MASTAR
+from threadpoolctl import threadpool_limits
 
 from starloom import StarloomError
+from starloom.grid.build import write_cube
 from starloom.grid.cube import make_cube
-from starloom.grid.models import ModelGrid
+from starloom.grid.models import ModelGrid, starter_grid
 from starloom.params.grid import Cube
 from starloom.spectral.lattice import Lattice
+from starloom.store.verified import open_store
 
 CENTRE = 2000.3
 
@@ -72,3 +75,14 @@ def test_widths_are_in_km_per_second_on_any_lattice(lattice):
     expected = 20 - 0.5 * np.diff(ndtr((np.arange(lattice.size + 1) - 0.5 - centre) / sigma))
     np.testing.assert_allclose(cube["flux"].values[:, 0], expected, atol=1e-3)
     assert Lattice.of(cube["wavelength"].values) == lattice
+
+
+def test_the_stored_cube_does_not_depend_on_the_number_of_cores(tmp_path):
+    """Threads change the last digits of the starter models, and so their faintest pixels."""
+    labels = np.array([[teff, 4, 0, 0] for teff in (4000.0, 5000, 6000, 7000)])
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            write_cube(
+                replace(starter_grid(), labels=labels), Cube(widths=2), tmp_path / str(threads)
+            )
+    assert open_store(tmp_path / "1", "grid").equals(open_store(tmp_path / "2", "grid"))

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from support.synthetic import observe
 
+from starloom.catalogue import build
 from starloom.catalogue.build import Builder
 from starloom.catalogue.fitters import DEFAULT_CORRECTION
 from starloom.catalogue.stars import combine_visits
@@ -40,8 +41,11 @@ def test_blocks_give_the_tables_of_the_whole(tmp_path, basis, monkeypatch):
 
     monkeypatch.setenv("STARLOOM_JOBS", "2")
     monkeypatch.setattr(export, "_CELLS_A_BLOCK", 7000)
-    for module in (stage, verified):
+    for module in (build, stage, verified):
         monkeypatch.setattr(module, "BLOCK", 25)
+    in_blocks = Builder(spectra, fits, fitter, project.params.catalogue)
+    assert len(in_blocks.blocks) == 3
+    xr.testing.assert_identical(in_blocks.catalogue(), whole)
     stage.run(project)
     for name, expected in (("catalogue", whole), ("stars", combine_visits(whole))):
         xr.testing.assert_equal(open_store(project.product(f"{name}.zarr"), name), expected)

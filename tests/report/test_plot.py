@@ -89,6 +89,23 @@ def test_a_catalogue_that_was_filtered_and_saved_again_is_plotted(folder):
     assert "Teff = 6" in Path("fit.svg").read_text(encoding="utf-8")
 
 
+def test_a_csv_that_astropy_saved_again_is_plotted(folder, teff_of):
+    starloom("fit", "in/a", "-o", "out.csv", *OPTIONS)
+    Table.read("out.csv", encoding="utf-8").write("again.csv")
+    assert teff_of("again.csv", "$x^$ 星.fits") == 4800
+
+
+@pytest.mark.parametrize(("ra", "frame"), [(176.5, "barycentric"), (11.7675, "topocentric")])
+def test_a_spectrum_is_shifted_again_only_if_it_was_for_its_fit(folder, teff_of, ra, frame):
+    """An RA under 24 may be in hours."""
+    star = Table.read("in/a/$x^$ 星.fits")
+    star.meta = {"SPECSYS": "TOPOCENT", "MJD": 60_000.2, "RA": ra, "DEC": 10.0}
+    star.write("night.fits")
+    starloom("fit", "night.fits", "-o", "out.csv", *OPTIONS)
+    assert pd.read_csv("out.csv")["rv_frame"].item() == frame
+    assert teff_of("out.csv", "night.fits") == 4800
+
+
 def test_moved_and_changed_spectra_are_reported(folder, teff_of):
     starloom("fit", "in", "-o", "out.csv", *OPTIONS)
     Path("in").rename("archive")

@@ -1,6 +1,6 @@
 """Joining spectra and their fits into a catalogue, whole or a block of rows at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,14 +12,14 @@ from starloom.catalogue.errors import Recalibrations, Visits, recalibrate, with_
 from starloom.catalogue.flags import verdicts
 from starloom.catalogue.photometry import colours
 from starloom.catalogue.posterior import posterior_moments
-from starloom.execution.workers import one_blas_thread
+from starloom.execution.workers import Result, one_blas_thread
 from starloom.fitting.fitter import Fitter
 from starloom.params.catalogue import CatalogueSettings, Errors
 from starloom.schema import IDENTITY, QUANTITIES, Array, Variable
 from starloom.schema.catalogue import CATALOGUE, FLAG_BITS, FLAGS, STAR_FLAGS, has_flag
-from starloom.schema.fits import FITS, Columns
+from starloom.schema.fits import FITS, Columns, joined
 from starloom.schema.spectra import FACTS, KNOWN
-from starloom.store.rows import read_rows
+from starloom.store.rows import BLOCK, read_rows
 
 _AT_REST = "the spectrum was shifted to rest, so it has no velocity"
 
@@ -35,19 +35,28 @@ class Builder:
     settings: CatalogueSettings
     placer: Placer = field(default_factory=Placer)
 
+    @property
+    def blocks(self) -> list[slice]:
+        """The rows that are worked on together, since the steps need several kB for each."""
+        starts = range(0, self.spectra.sizes["spectrum"], BLOCK)
+        return [slice(start, start + BLOCK) for start in starts]
+
     def rows(self) -> Columns:
         """Every fit's own columns, with its flags, errors and posterior moments."""
-        with one_blas_thread():
-            rows = self.flagged()
-            return self._calibrated(rows, self.recalibrations([self.visits(rows)]))
+        return joined(self._in_memory(self._calibrated))
 
     def catalogue(self) -> xr.Dataset:
         """One row a spectrum, all in memory."""
-        with one_blas_thread():
-            rows = self.flagged()
-            return self.finished(rows, self.recalibrations([self.visits(rows)]))
+        parts = self._in_memory(self.finished)
+        return parts[0] if len(parts) == 1 else xr.concat(parts, "spectrum")
 
-    def flagged(self, block: slice | None = None) -> Columns:
+    def _in_memory(self, finish: Callable[[Columns, Recalibrations], Result]) -> list[Result]:
+        with one_blas_thread():
+            flagged = list(map(self.flagged, self.blocks))
+            found = self.recalibrations(list(map(self.visits, flagged)))
+            return [finish(flagged.pop(0), found) for _ in self.blocks]
+
+    def flagged(self, block: slice) -> Columns:
         """The facts and the fits of some rows, with the flags that the default errors raise."""
         rows = read_rows(self.spectra, [*IDENTITY, *FACTS, *KNOWN], block)
         rows |= read_rows(self.fits, FITS, block) | colours(rows)

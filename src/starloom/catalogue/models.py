@@ -19,6 +19,7 @@ from starloom.schema.fits import PUBLISHED
 
 Row = Mapping[str, Any]
 
+_NEEDED = "spectrum_id", "rv", "broadening", "vsini", "chi2_hf", *(f"model_{n}" for n in LABELS)
 _MEANINGS = {
     "flux": "Observed flux",
     "model": "Best model, on the continuum of the data",
@@ -113,10 +114,9 @@ def _spread(best: BestModel, row: int, planes: dict[str, Array]) -> None:
 
 def _rows_for(spectra: xr.Dataset, catalogue: xr.Dataset) -> list[Row]:
     """The catalogue's row for each spectrum."""
-    needed = "spectrum_id", "rv", *PUBLISHED
-    if missing := [name for name in needed if name not in catalogue]:
-        raise StarloomError(f"The catalogue lacks {missing[0]}. Fit the spectra again.")
-    columns = {name: np.atleast_1d(catalogue[name].values) for name in needed}
+    if missing := [name for name in _NEEDED if name not in catalogue]:
+        raise StarloomError(f"The catalogue lacks {', '.join(missing)}. Fit the spectra again.")
+    columns = {n: np.atleast_1d(catalogue[n]) for n in (*_NEEDED, *PUBLISHED) if n in catalogue}
     wanted, order = spectra["spectrum_id"].values, list(range(spectra.sizes["spectrum"]))
     if not np.array_equal(wanted, columns["spectrum_id"]):
         place = {name: index for index, name in enumerate(columns["spectrum_id"])}

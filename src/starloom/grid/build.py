@@ -42,7 +42,8 @@ def write_cube(
     """Store the cube of ``models`` on ``lattice``."""
     Nodes.of(models.labels)  # refuses labels that form no grid, before the long work
     cube = make_cube(models, settings, lattice)
-    write_store(cube, path, "grid", settings.model_dump(), chunks=CHUNKS)
+    with threadpool_limits(1):  # the last digits must not depend on the number of cores
+        write_store(cube, path, "grid", settings.model_dump(), chunks=CHUNKS)
 
 
 def write_basis(planes: Planes, settings: BasisSettings, path: Path) -> dict[str, float]:

@@ -63,8 +63,7 @@ def _write_stores(
 ) -> dict[str, Any]:
     """Write and seal the catalogue and the table of stars. Returns their own attributes."""
     share = partial(workers.map, given=builder, folder=catalogue.scratch)
-    ids, numbers = number_stars(builder.spectra)
-    blocks = [slice(start, start + BLOCK) for start in range(0, len(numbers), BLOCK)]
+    (ids, numbers), blocks = number_stars(builder.spectra), builder.blocks
     found = builder.recalibrations(list(share(_visits, blocks)))
 
     example = builder.finished(builder.flagged(slice(1)), found)

@@ -23,8 +23,7 @@ Result = TypeVar("Result")
 
 FileMap = Callable[..., Iterator[Any]]
 """How work is handed to other processes. Like ``map``, it takes a task and items, is lazy and keeps
-the order. Its third argument gives the files that an item's task opens. If an object is ``given``,
-each process gets it once, and the task is ``task(given, item)``."""
+the order. Its third argument gives the files that an item's task opens."""
 
 _FILES_A_TASK = 512
 _SURVEY = re.compile(rb"(?s)TELESCOP= '(LAMOST|SDSS)(?=.*(FIBERID|PLUG_RA) =)")
@@ -37,9 +36,9 @@ _OWN_COLUMNS = {"teff_err_raw", "teff_err_total", "chi2_hf"}
 _ROWS_A_NAME, _SHORT_ARRAY, _LONG_ARRAY = 20, 20, 200
 
 
-def here(task: Callable[..., Any], items: Any, _: Any, given: Any = None) -> Iterator[Any]:
+def here(task: Callable[..., Any], items: Any, _: Any) -> Iterator[Any]:
     """The ``FileMap`` that runs in this process."""
-    return map(task if given is None else partial(task, given), items)
+    return map(task, items)
 
 
 def for_each_file(

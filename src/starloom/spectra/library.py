@@ -86,7 +86,8 @@ def read_parts(
     Parameters
     ----------
     labels
-        Their positions serve for the shift to the barycentre.
+        Their positions serve for the shift to the barycentre. They grow with a survey, so no
+        worker gets them, and the spectra that may need one are resampled here.
     largest
         A task hands back all its parts at once. So a file of more bytes than this is read here,
         a few spectra at a time, which ``map_`` then resamples.
@@ -95,27 +96,37 @@ def read_parts(
     """
     groups = exposure_files(inputs.spectra, map_, alone=inputs.fibres)
     sized = ((group, _size(group)) for group in groups)
-    task = partial(_task, unstated, lattice, keep)
-    given = labels if any("ra" in table.columns for table in labels) else Labels()
+    task = partial(_task, unstated, lattice, keep, any("ra" in table.columns for table in labels))
     for is_large, run in groupby(sized, lambda pair: pair[1] > largest):
         items: Iterable[tuple[Group | Named, int]] = run
         if is_large:
             spectra = named_groups((group for group, _ in run), unstated.columns)
             items = ((s, _BYTES_A_PIXEL * sum(arm.flux.size for arm in s.arms)) for s in spectra)
-        yield from chain.from_iterable(map_(task, _batches(items), _files_of, given=given))
+        for parts, unplaced in chain.from_iterable(map_(task, _batches(items), _files_of)):
+            placed = (s.at(labels.look_up(s.spectrum_id, s.sources, s.star)) for s in unplaced)
+            yield from chain(parts, map(keep, resample(placed, unstated, lattice)))
 
 
 def _task(
     unstated: Unstated,
     lattice: Lattice,
     keep: Callable[[OnLattice], Any],
-    labels: Labels,
+    has_positions: bool,
     items: list[Any],
-) -> list[Any]:
-    """Its items are all groups of files, or all spectra that have been read already."""
+) -> list[tuple[list[Any], list[Named]]]:
+    """For each run of spectra, its parts; or else the spectra, if they wait for their positions.
+
+    The items are all groups of files, or all spectra that have been read already.
+    """
+
+    def waits(named: Named) -> bool:
+        return has_positions and "topocentric" in (unstated.frame, *(a.frame for a in named.arms))
+
     spectra = items if isinstance(items[0], Named) else named_groups(items, unstated.columns)
-    placed = (one.at(labels.look_up(one.spectrum_id, one.sources, one.star)) for one in spectra)
-    return list(map(keep, resample(placed, unstated, lattice)))
+    return [
+        ([], list(run)) if is_waiting else (list(map(keep, resample(run, unstated, lattice))), [])
+        for is_waiting, run in groupby(spectra, waits)
+    ]
 
 
 def _size(group: Group) -> int:

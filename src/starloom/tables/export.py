@@ -269,7 +269,7 @@ def _read_csv(path: Path) -> tuple[Columns, About]:
         path,
         dtype=dict.fromkeys(_TEXT, str),
         keep_default_na=False,
-        na_values={name: ["NaN", ""] for name in pd.read_csv(path, nrows=0) if name not in _TEXT},
+        na_values={n: ["NaN", "nan", ""] for n in pd.read_csv(path, nrows=0) if n not in _TEXT},
         low_memory=False,
     )
     columns = {str(name): table[name].to_numpy() for name in table}
