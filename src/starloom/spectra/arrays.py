@@ -20,23 +20,19 @@ def is_spectrum_object(item: Any) -> bool:
 
 def from_objects(objects: Iterable[Any], **widths: Any) -> Iterator[Observed]:
     """The spectra in specutils ``Spectrum`` objects. ``widths`` are as for ``from_arrays``."""
-    return (one for spectrum in objects for one in _from_object(spectrum, **widths))
-
-
-def _from_object(spectrum: Any, **widths: Any) -> Iterator[Observed]:
-    ivar = None
-    if (uncertainty := spectrum.uncertainty) is not None:
-        if uncertainty.uncertainty_type not in _UNCERTAINTY_POWER:
-            raise StarloomError("The uncertainty must be a standard deviation, variance or ivar.")
-        power = _UNCERTAINTY_POWER[uncertainty.uncertainty_type]
-        with np.errstate(divide="ignore"):
-            ivar = uncertainty.quantity.astype(float) ** power
-    flux = spectrum.flux
-    if spectrum.mask is not None:
-        flux = np.where(spectrum.mask, np.nan, 1) * flux
-    axis = getattr(spectrum, "spectral_axis_index", -1)
-    ivar = None if ivar is None else np.moveaxis(ivar, axis, -1)
-    return from_arrays(spectrum.spectral_axis, np.moveaxis(flux, axis, -1), ivar, **widths)
+    for spectrum in objects:
+        flux, ivar = spectrum.flux, None
+        axis = getattr(spectrum, "spectral_axis_index", -1)
+        if (uncertainty := spectrum.uncertainty) is not None:
+            if not (power := _UNCERTAINTY_POWER.get(uncertainty.uncertainty_type)):
+                raise StarloomError(
+                    "The uncertainty must be a standard deviation, variance or ivar."
+                )
+            with np.errstate(divide="ignore"):
+                ivar = np.moveaxis(uncertainty.quantity.astype(float) ** power, axis, -1)
+        if spectrum.mask is not None:
+            flux = np.where(spectrum.mask, np.nan, 1) * flux
+        yield from from_arrays(spectrum.spectral_axis, np.moveaxis(flux, axis, -1), ivar, **widths)
 
 
 def from_arrays(wavelength: Any, flux: Any, ivar: Any, **widths: Any) -> Iterator[Observed]:

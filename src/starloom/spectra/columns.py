@@ -5,7 +5,6 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -141,13 +140,12 @@ def read_columns(
     facts["lsf_measured"] = bool({"predisp", "wdisp"} & cells.keys())
 
     others = [heading for heading in table.headings if heading not in roles.values()]
-    for member in _members(table, others, chosen, Observed(wavelength, flux)):
-        own: dict[str, Any] = {
-            name: _part(values, flux, member.rows) for name, values in pixels.items()
-        }
-        own["numbers"] = facts["numbers"] | member.place
-        own["ra_is_doubtful"] = facts["ra_is_doubtful"] and "ra" not in member.place
-        yield Observed(**facts | own, star_id=member.star_id, part_of=member.spectrum_id)
+    for rows, names, place in _members(table, others, chosen, Observed(wavelength, flux)):
+        own: dict[str, Any] = {name: _part(values, flux, rows) for name, values in pixels.items()}
+        own["numbers"] = facts["numbers"] | place
+        own["ra_is_doubtful"] = facts["ra_is_doubtful"] and "ra" not in place
+        own["star_id"], own["part_of"] = names.get("star_id", ""), names.get("spectrum_id", "")
+        yield Observed(**facts | own)
 
 
 def fwhm_of_wdisp(wdisp: Array, wavelength: Array) -> Array:
@@ -253,21 +251,10 @@ def _bad(table: Table, roles: Mapping[str, str], shape: tuple[int, ...], is_name
     return bad
 
 
-@dataclass(frozen=True)
-class _Member:
-    """One spectrum or arm of a table."""
-
-    rows: int | slice | Array
-    star_id: str
-    spectrum_id: str
-    place: dict[str, float]
-    """Those of ``ra`` and ``dec``, in degrees, and of ``mjd`` that the columns give."""
-
-
 def _members(
     table: Table, headings: list[str], chosen: Mapping[str, str], pixels: Observed
-) -> Iterator[_Member]:
-    """The spectra of a table, in the order in which they begin.
+) -> Iterator[tuple[int | slice | Array, dict[str, str], dict[str, float]]]:
+    """The rows of each spectrum or arm, its cells by role, and its ra, dec (degrees) and mjd.
 
     Parameters
     ----------
@@ -305,7 +292,7 @@ def _members(
             role: degrees(own[role], role == "ra", table.unit(roles[role]))
             for role in own.keys() & {"ra", "dec", "mjd"}
         }
-        yield _Member(rows, own.get("star_id", ""), own.get("spectrum_id", ""), place)
+        yield rows, own, place
 
 
 def _text(table: Table, heading: str, is_segment: bool) -> Array:

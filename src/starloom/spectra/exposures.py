@@ -165,5 +165,7 @@ def _read(
 
 
 def _by_its_reader(file: Opened) -> Iterable[Exposure | Unreadable]:
-    reader = next((reader for reader in READERS if reader.recognises(file)), None)
-    return reader.read(file) if reader else read_plain(file)
+    for reader in READERS:
+        if (spectra := reader.read(file)) is not None:
+            return spectra
+    return read_plain(file)

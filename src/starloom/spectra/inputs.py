@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from starloom.errors import StarloomError
 from starloom.spectra.columns import find_roles
@@ -80,14 +80,14 @@ def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap 
             if (identity := file_identity(path := base / inner)) not in seen:
                 seen.add(identity)
                 own[inner] = path
-        kinds = for_each_file(_label_headings, own.values(), map_)
-        for (inner, path), headings in zip(own.items(), kinds, strict=True):
-            if headings is None:
+        kinds = for_each_file(_kind, own.values(), map_)
+        for (inner, path), kind in zip(own.items(), kinds, strict=True):
+            if kind == "fibre":
                 inputs.fibres.add(path)
-            if not headings:
+            if kind in ("fibre", "spectra"):
                 found.append(path)
                 names.append(inner or path.name)
-            elif _OWN_COLUMNS.isdisjoint(headings):
+            elif kind == "labels":
                 inputs.tables.append(root / inner)
     # Files of one name are told apart by as many of their folders as it takes.
     while len(counts := Counter(names)) < len(names):
@@ -143,41 +143,37 @@ def is_survey_spectrum(path: Path) -> bool:
     return bool(_SURVEY.search(read_head(path, 4 * 2880)))
 
 
-def _label_headings(path: Path) -> list[str] | None:
-    """The headings of a file that names stars or spectra, says something of them, and is none.
-
-    Any other file has none, and a survey's fibre has None.
-    """
+def _kind(path: Path) -> Literal["fibre", "spectra", "labels", "output"]:
+    """Labels name stars or spectra and say something of them. An output is starloom's own."""
     try:
         if is_survey_spectrum(path):
-            return None
+            return "fibre"
         if read_head(path).startswith(MAGIC):
             hdus = (hdu for hdu in read_hdus(path) if hdu.is_table or hdu.is_image)
             if not _could_be_labels(next(hdus).headings):
-                return []
+                return "spectra"
             if any(hdu.is_image or "flux" in find_roles(hdu.headings) for hdu in hdus):
-                return []
+                return "spectra"
         table = read_table(path)
+        if _OWN_COLUMNS & set(table.headings):
+            return "output"
         if not _could_be_labels(table.headings):
-            return []
+            return "spectra"
     except Exception:  # Reading it as a spectrum gives the row that says what is wrong.
-        return []
-    if _OWN_COLUMNS & set(table.headings):
-        return table.headings
+        return "spectra"
     # Under any headings, a spectrum has arrays in its rows, or many rows of one name.
     with suppress(ValueError), parsing():
         roles = label_headings(table.headings)
         names = [table.cells(roles[role]) for role in NAMES if role in roles]
         if len(names[0]) > _ROWS_A_NAME * max(len(set(column)) for column in names):
-            return []
+            return "spectra"
         for heading in set(table.headings) - set(roles.values()):
+            holds_light = re.search("(?i)flux|coefficients", heading)  # as Gaia XP's do
+            longest = _SHORT_ARRAY if holds_light else _LONG_ARRAY
             with suppress(StarloomError):
-                holds_light = re.search("(?i)flux|coefficients", heading)  # as Gaia XP's do
-                if table.numbers(heading).shape[1:] > (
-                    _SHORT_ARRAY if holds_light else _LONG_ARRAY,
-                ):
-                    return []
-    return table.headings
+                if table.numbers(heading).shape[1:] > (longest,):
+                    return "spectra"
+    return "labels"
 
 
 def _could_be_labels(headings: list[str]) -> bool:

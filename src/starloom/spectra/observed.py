@@ -70,6 +70,11 @@ class Observed:
     """It was taken to be in degrees, and could as well be in hours."""
     header: Mapping[str, Any] = field(default_factory=dict)
 
+    def only(self, pixels: Array | slice) -> "Observed":
+        """The same spectrum with only these of its pixels."""
+        arrays = {name: getattr(self, name) for name in _PER_PIXEL}
+        return replace(self, **{name: v[pixels] for name, v in arrays.items() if np.ndim(v)})
+
 
 Exposure = list[Observed]
 """The arms or orders that are fitted together, as one row. The first gives the row's names."""
@@ -131,13 +136,7 @@ def split_runs(observed: Observed) -> list[Observed]:
     turns = min(np.flatnonzero(steps < 0), np.flatnonzero(steps > 0), key=len) + 1
     if not turns.size or np.diff([0, *turns, known.size]).min() < FEWEST_PIXELS:
         return [observed]
-    arrays = {name: getattr(observed, name) for name in _PER_PIXEL}
-    runs = [
-        replace(
-            observed, **{name: values[rows] for name, values in arrays.items() if np.ndim(values)}
-        )
-        for rows in np.split(known, turns)
-    ]
+    runs = [observed.only(pixels) for pixels in np.split(known, turns)]
     if not are_arms(runs, ORDERS_OVERLAP):
         raise StarloomError(REPEATED)
     return runs

@@ -39,17 +39,12 @@ class _Star:
     target: str
 
 
-class _Visit(NamedTuple):
-    point: _Point
-    star: _Star
-
-
 class Sky:
     """The visits seen so far, in cells of the unit sphere, so that a look-up takes fixed time."""
 
     def __init__(self) -> None:
         # A survey has millions of stars, so a cell is filed under its hash, which is smaller.
-        self._cells: dict[int, tuple[_Visit, ...]] = {}
+        self._cells: dict[int, tuple[tuple[_Point, _Star], ...]] = {}
         self._unplaced: dict[str, str] = {}
         self._ids: set[str] = set()
 
@@ -81,11 +76,10 @@ class Sky:
         star = star if distance <= RADIUS else new
         star.target = star.target or target
         self._ids.add(star.star_id)
-        visit = _Visit(point, star)
         for key in (None, target) if distance > RADIUS / 5 else ():
             filed = self._cells.get(own := hash((key, *map(self._cell, point))), ())
             if key is not None or all(math.dist(point, place) > RADIUS / 5 for place, _ in filed):
-                self._cells[own] = (*filed, visit)
+                self._cells[own] = (*filed, (point, star))
         return star.star_id
 
     @staticmethod

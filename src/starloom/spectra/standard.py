@@ -131,15 +131,16 @@ def _on_lattice(
     """One arm, shifted by ``speed`` in km/s, and the power of ten of the first arm's flux."""
     stated = _unrounded(arm.wavelength)
     pick = _order(stated, lattice)
-    wavelength, flux = _floats(stated, pick), _floats(arm.flux, pick)
+    arm = arm.only(pick)
+    wavelength, flux = np.asarray(stated[pick], float), np.asarray(arm.flux, float)
     for low, high in unstated.mask or ():
         flux = np.where((wavelength >= low) & (wavelength <= high), np.nan, flux)
-    ivar = None if arm.ivar is None else _floats(arm.ivar, pick)
+    ivar = None if arm.ivar is None else np.asarray(arm.ivar, float)
     good = _good_pixels(flux, ivar)
     vacuum = air_to_vacuum(wavelength) if _first(arm.air, unstated.air) else wavelength
     position = lattice.position_of(vacuum * (1 + speed / LIGHT_SPEED))
     width = pixel_widths(position)
-    sigma = _line_width(arm, unstated, pick, wavelength, width, lattice)
+    sigma = _line_width(arm, unstated, wavelength, width, lattice)
 
     own = 10.0 ** round(math.log10(_typical(np.abs(flux[good]))))
     scale = scale or own
@@ -172,10 +173,6 @@ def _typical(values: Array) -> float:
     """The median of a few hundred evenly spread values."""
     sample = np.sort(values[:: values.size // 256 + 1])
     return float(sample[sample.size // 2]) or float(values.max())
-
-
-def _floats(values: Array, pick: Array | slice) -> Array:
-    return np.asarray(values[pick], float)
 
 
 def _unrounded(wavelength: Array) -> Array:
@@ -257,15 +254,10 @@ def line_fwhm(arm: Observed, unstated: Unstated) -> Array:
 
 
 def _line_width(
-    arm: Observed,
-    unstated: Unstated,
-    pick: Array | slice,
-    wavelength: Array,
-    width: Array,
-    lattice: Lattice,
+    arm: Observed, unstated: Unstated, wavelength: Array, width: Array, lattice: Lattice
 ) -> Array:
     """Sigma before pixelisation, in lattice pixels. Zeros are filled from their neighbours."""
-    fwhm = _floats(line_fwhm(arm, unstated), pick)
+    fwhm = np.asarray(line_fwhm(arm, unstated), float)
     if not (known := np.isfinite(fwhm) & (fwhm > 0)).all():
         fwhm = np.interp(wavelength, wavelength[known], fwhm[known])
     total = lattice.sigma_of(wavelength / fwhm)
@@ -290,12 +282,8 @@ def suited_lattice(
     default = DEFAULT_LATTICE
     low, high, sharpest = math.inf, -math.inf, 0.0
     for arm in (arm for named in spectra for arm in named.arms):
-        used = (
-            np.isfinite(arm.flux)
-            & (arm.wavelength > wavelengths[0])
-            & (arm.wavelength < wavelengths[1])
-        )
-        used &= arm.ivar is None or arm.ivar > 0
+        used = (arm.wavelength > wavelengths[0]) & (arm.wavelength < wavelengths[1])
+        used &= np.isfinite(arm.flux) & (arm.ivar is None or arm.ivar > 0)
         try:
             fwhm = line_fwhm(arm, unstated)
         except StarloomError:  # Its row will ask for the resolution.

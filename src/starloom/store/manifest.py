@@ -19,6 +19,7 @@ FORMAT_VERSION = 3
 ROOT = "zarr.json"
 FILES = "file_sha256"
 SEAL = "store_sha256"
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -36,35 +37,25 @@ class Manifest:
             raise StarloomError(
                 f"{path} does not exist. Build it with `dvc repro`, or `dvc pull` it."
             )
-        if (path / ".zgroup").exists():  # Zarr's older format, which starloom never writes
-            raise _saved_again(path)
         try:
-            root = json.loads((path / ROOT).read_bytes())
-            attrs = dict(root["attributes"])
-            if "starloom_version" in attrs and attrs.keys().isdisjoint({"format_version", SEAL}):
-                raise _saved_again(path)  # from a table in another format
+            attrs = dict(json.loads((path / ROOT).read_bytes())["attributes"])
             version, seal = int(attrs["format_version"]), attrs.pop(SEAL)
-        except StarloomError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise StarloomError(
-                f"{path / ROOT} is missing or damaged, or not from starloom ({error!r})"
-            ) from error
+        except _UNREADABLE as error:
+            fault = f"is missing or damaged, or not from starloom ({error!r})"
+            raise _refusal(path, ROOT, fault) from error
         if version > FORMAT_VERSION:
             raise StarloomError(
                 f"{path} has format version {version}, and this starloom reads up to "
                 f"{FORMAT_VERSION}. Upgrade starloom."
             )
         if seal != seal_of(attrs):
-            if FILES not in attrs or root.get("consolidated_metadata"):
-                raise _saved_again(path)
-            raise StarloomError(f"{path / ROOT} is damaged: its checksum does not match")
+            raise _refusal(path, ROOT, "is damaged: its checksum does not match")
         if kind not in (None, attrs["product"]):
             raise StarloomError(f"{path} holds a {attrs['product']} product, not a {kind} product")
         manifest = cls(path, json.loads(attrs.pop(FILES)), attrs | {SEAL: seal})
         for name in manifest.files:
             if not (path / name).is_file():
-                raise manifest._fault(name, "is missing, so the store is incomplete")
+                raise _refusal(path, name, "is missing, so the store is incomplete")
             if name.endswith(ROOT):  # Zarr opens these all at once, and would log each fault.
                 manifest.check(name, sha256(path / name))
         return manifest
@@ -72,32 +63,43 @@ class Manifest:
     def check(self, name: str, checksum: str) -> None:
         """Refuse a file whose content has another SHA-256 than the listed one."""
         if checksum != self.files[name]:
-            raise self._fault(name, "is damaged: its checksum does not match")
-
-    def _fault(self, name: str, fault: str) -> StarloomError:
-        """xarray copies the checksums into a store that it saves, whose files they do not fit.
-
-        It then indexes the arrays in the root, or else most of them have another shape. Damage
-        does neither.
-        """
-        arrays = [n for n in self.files if n.endswith(ROOT) and (self.folder / n).is_file()]
-        changed = [n for n in arrays if sha256(self.folder / n) != self.files[n]]
-        is_indexed = json.loads((self.folder / ROOT).read_bytes()).get("consolidated_metadata")
-        if is_indexed or len(changed) > max(len(arrays) / 2, 1):
-            return _saved_again(self.folder)
-        if not (self.folder / (array := name.partition("/")[0])).exists():
-            return StarloomError(
-                f"{self.folder} has no {array}. If it is a selection of columns that was saved "
-                "again, open it with xarray.open_zarr. If not, it is incomplete."
-            )
-        return StarloomError(f"{self.folder / name} {fault}")
+            raise _refusal(self.folder, name, "is damaged: its checksum does not match")
 
 
-def _saved_again(path: Path) -> StarloomError:
-    return StarloomError(
-        f"{path} was saved by another program, such as xarray, so starloom cannot verify it. Open "
-        "it with xarray.open_zarr, or use the store that starloom wrote."
-    )
+def _refusal(folder: Path, name: str, fault: str) -> StarloomError:
+    """The error for a fault in one of a store's files, which need not be damage."""
+    if _is_saved_again(folder):
+        return StarloomError(
+            f"{folder} was saved by another program, such as xarray, so starloom cannot verify it. "
+            "Open it with xarray.open_zarr, or use the store that starloom wrote."
+        )
+    if name != ROOT and not (folder / (array := name.partition("/")[0])).exists():
+        return StarloomError(
+            f"{folder} has no {array}. If it is a selection of columns that was saved again, open "
+            "it with xarray.open_zarr. If not, it is incomplete."
+        )
+    return StarloomError(f"{folder / name} {fault}")
+
+
+def _is_saved_again(folder: Path) -> bool:
+    """xarray copies a dataset's attributes into a store that it saves, whose files they do not fit.
+
+    It then indexes the arrays in the root, or the list of files is gone, or else most of the arrays
+    have another shape. Damage does none of these.
+    """
+    try:
+        root = json.loads((folder / ROOT).read_bytes())
+        attrs = root["attributes"]
+        if root.get("consolidated_metadata") or (
+            "starloom_version" in attrs and FILES not in attrs
+        ):
+            return True
+        files = json.loads(attrs[FILES])
+    except _UNREADABLE:
+        return (folder / ".zgroup").exists()  # Zarr's older format, which starloom never writes
+    arrays = [name for name in files if name.endswith(ROOT) and (folder / name).is_file()]
+    changed = [name for name in arrays if sha256(folder / name) != files[name]]
+    return len(changed) > max(len(arrays) / 2, 1)
 
 
 def seal_of(attrs: Mapping[str, Any]) -> str:

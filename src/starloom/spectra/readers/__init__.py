@@ -1,7 +1,7 @@
 """One module an instrument or family.
 
-In each, ``recognises(file)`` tells an ``Opened`` file by its structure, and ``read(file)`` gives an
-``Exposure`` or an ``Unreadable`` for each row of the catalogue, with wavelengths in Å.
+In each, ``read(file)`` gives an ``Exposure`` or an ``Unreadable`` for each row of the catalogue,
+with wavelengths in Å; or None, if the structure of the ``Opened`` file shows it to be another's.
 """
 
 from starloom.spectra.readers import (

@@ -12,13 +12,11 @@ _POWERS = ("BSS_ESRP", "SPE_RPOW", "BSS_ITRP")
 """The resolving power as measured, and then the instrument's typical one."""
 
 
-def recognises(file: Opened) -> bool:
-    return "BSS_INST" in file.header or "BSS_VHEL" in file.header
-
-
-def read(file: Opened) -> list[Exposure | Unreadable]:
+def read(file: Opened) -> list[Exposure | Unreadable] | None:
     """BSS_VHEL is the correction that has been applied, and BSS_RQVH the one that is still due."""
     header = file.header
+    if "BSS_INST" not in header and "BSS_VHEL" not in header:
+        return None
     applied, due = (number(header.get(key)) for key in ("BSS_VHEL", "BSS_RQVH"))
     powers = (number(header.get(key)) for key in _POWERS)
     stated: dict[str, Any] = {

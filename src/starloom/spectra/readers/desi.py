@@ -18,12 +18,13 @@ _GALAXIES = ("DEV", "EXP", "SER")
 """The extended shapes of the imaging survey. REX is left out, as it holds many stars."""
 
 
-def recognises(file: Opened) -> bool:
+def read(file: Opened) -> Iterator[Exposure | Unreadable] | None:
     names = {hdu.name for hdu in file.hdus}
-    return "FIBERMAP" in names and any(f"{arm}_WAVELENGTH" in names for arm in _ARMS)
+    is_ours = "FIBERMAP" in names and any(f"{arm}_WAVELENGTH" in names for arm in _ARMS)
+    return _spectra(file) if is_ours else None
 
 
-def read(file: Opened) -> Iterator[Exposure | Unreadable]:
+def _spectra(file: Opened) -> Iterator[Exposure | Unreadable]:
     """Wavelengths are in vacuum and barycentric, and the flux is calibrated."""
     images = {hdu.name: hdu.image() for hdu in file.hdus if hdu.is_image}
     arms = [arm for arm in _ARMS if f"{arm}_FLUX" in images]

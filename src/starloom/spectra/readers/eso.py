@@ -32,13 +32,11 @@ _IN_AIR = ("XSHOOTER", "SHOOT", "UVES", "HARPS", "HARPN", "FEROS", "GIRAFFE")
 """Their pipelines work in air, and some of their products do not say so."""
 
 
-def recognises(file: Opened) -> bool:
-    is_ours = file.header.get("INSTRUME") in (*_IN_AIR, "MUSE")
-    return bool(file.hdus) and (is_ours or file.header.get("PRODCATG") == "SCIENCE.SPECTRUM")
-
-
-def read(file: Opened) -> list[Exposure | Unreadable]:
+def read(file: Opened) -> list[Exposure | Unreadable] | None:
     header, instrument = file.header, file.header.get("INSTRUME")
+    is_ours = instrument in (*_IN_AIR, "MUSE") or header.get("PRODCATG") == "SCIENCE.SPECTRUM"
+    if not (file.hdus and is_ours):
+        return None
     flux, ivar, fibres = map(file.extension, ("FINAL_SPECTRUM", "FINAL_IVAR", "FIBINFO"))
     if flux and ivar and fibres:
         return [[star] for star in _gaia_eso(flux, ivar, fibres)]

@@ -28,8 +28,10 @@ class _Pixels(NamedTuple):
 _RVS, _XP = _Pixels(846, 870, 2401), _Pixels(336, 1020, 343)
 
 
-def recognises(file: Opened) -> bool:
-    return any(t.has("BP_COEFFICIENTS") or _sampling(t) for t in file.tables[:1])
+def read(file: Opened) -> Iterator[Exposure | Unreadable] | None:
+    if any(table.has("BP_COEFFICIENTS") or _sampling(table) for table in file.tables[:1]):
+        return _spectra(file)
+    return None
 
 
 def _sampling(table: Table) -> _Pixels | None:
@@ -46,7 +48,7 @@ def _sampling(table: Table) -> _Pixels | None:
     return next((kind for kind in (_RVS, _XP) if shape == (kind.size,)), None)
 
 
-def read(file: Opened) -> Iterator[Exposure | Unreadable]:
+def _spectra(file: Opened) -> Iterator[Exposure | Unreadable]:
     """RVS spectra are normalised, in vacuum, and shifted to the star's rest frame."""
     for table in file.tables:
         sampling = _sampling(table)

@@ -13,17 +13,15 @@ _A_BAND = (7500, 7680)
 """Å. The infrared arm starts in this band of oxygen, which is too deep to have been divided out."""
 
 
-def recognises(file: Opened) -> bool:
-    is_hermes = str(file.header.get("INSTRUME")).startswith("HERMES-2dF")
-    return is_hermes and file.extension("RELATIVE_ERROR") is not None and file.hdus[0].is_image
-
-
-def read(file: Opened) -> list[Exposure]:
+def read(file: Opened) -> list[Exposure] | None:
     """The normalised spectrum is taken, as the counts vary too quickly with the fibre's response.
 
     The pipeline has shifted the wavelengths by BARYEFF, with dopcor.
     """
     images = {hdu.name.upper(): hdu for hdu in file.hdus}
+    is_hermes = str(file.header.get("INSTRUME")).startswith("HERMES-2dF")
+    if not (is_hermes and "RELATIVE_ERROR" in images and file.hdus[0].is_image):
+        return None
     flux = images.get("NORMALIZED", file.hdus[0]).image().astype(float)
     wavelength = image_wavelength(file.header, flux.size)
     error = np.abs(flux * images["RELATIVE_ERROR"].image())

@@ -29,29 +29,18 @@ _CHINA = 8 / 24
 """Days ahead of UTC. An exposure is named by its local modified Julian minute."""
 
 
-def recognises(file: Opened) -> bool:
-    is_table = any(hdu.has(*_COLUMNS) and hdu.shape[0] == 1 for hdu in file.hdus[1:2])
-    return is_table or _is_image(file) or _is_medium(file)
-
-
-def _is_image(file: Opened) -> bool:
-    return "COEFF0" in file.header and any(hdu.shape[:-1] == (5,) for hdu in file.hdus[:1])
-
-
-def _is_medium(file: Opened) -> bool:
-    return any(_ARM.fullmatch(hdu.name) and hdu.has("FLUX", "IVAR") for hdu in file.hdus[1:2])
-
-
-def read(file: Opened) -> list[Exposure]:
-    if _is_medium(file):
+def read(file: Opened) -> list[Exposure] | None:
+    if any(_ARM.fullmatch(hdu.name) and hdu.has("FLUX", "IVAR") for hdu in file.hdus[1:2]):
         return _medium(file)
-    if _is_image(file):
+    if "COEFF0" in file.header and any(hdu.shape[:-1] == (5,) for hdu in file.hdus[:1]):
         flux, ivar, _, mask, _ = file.hdus[0].image()
         start, step = (number(file.header.get(key)) for key in ("COEFF0", "COEFF1"))
         wavelength = 10 ** (start + step * np.arange(flux.size))
         ivar = _without_boxes(wavelength, ivar)
-    else:
+    elif any(hdu.has(*_COLUMNS) and hdu.shape[0] == 1 for hdu in file.hdus[1:2]):
         wavelength, flux, ivar, mask = file.hdus[1].flat(*_COLUMNS)
+    else:
+        return None
     fwhm = np.interp(wavelength, list(FWHM), list(FWHM.values()))
     return [[Observed(wavelength, flux, np.where(mask, 0, ivar), fwhm=fwhm, **_facts(file.header))]]
 

@@ -1,7 +1,6 @@
 """The files of stellar libraries: MILES, MaStar's clusters, CALSPEC and IRTF."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,26 +20,18 @@ _NAME = re.compile(r"MaStarHC_(\d+)")
 _COLUMNS = ("WAVELENGTH", "FLUX", "STATERROR", "FWHM", "DATAQUAL")
 
 
-def recognises(file: Opened) -> bool:
-    return _library(file) is not None
-
-
-def read(file: Opened) -> list[Exposure]:
-    reader = _library(file)
-    return reader(file) if reader else []
-
-
-def _library(file: Opened) -> Callable[[Opened], list[Exposure]] | None:
+def read(file: Opened) -> list[Exposure] | None:
     if any(table.has(*_COLUMNS, "SYSERROR") for table in file.tables[:1]):
-        return _calspec
+        return _calspec(file)
     if not file.hdus or not file.hdus[0].is_image:
         return None
     if file.header.get("TPLLIB") == "MILES":
-        return _miles
-    if [hdu.name for hdu in file.hdus[1:]] == ["IVAR", "SRES"] and _NAME.match(file.name):
-        return _cluster if _version(file) else None
+        return _miles(file)
+    if [hdu.name for hdu in file.hdus[1:]] == ["IVAR", "SRES"] and (name := _NAME.match(file.name)):
+        version = _VERSIONS.get((file.header.get("CRVAL1", 0), file.hdus[0].shape[-1]))
+        return _cluster(file, f"v{version}-{name[1]}") if version else None
     has_units = "XUNITS" in file.header and "YUNITS" in file.header
-    return _spextool if has_units and file.hdus[0].shape[:-1] in ((3,), (4,)) else None
+    return _spextool(file) if has_units and file.hdus[0].shape[:-1] in ((3,), (4,)) else None
 
 
 def _miles(file: Opened) -> list[Exposure]:
@@ -60,7 +51,7 @@ def _miles(file: Opened) -> list[Exposure]:
     return [[star]]
 
 
-def _cluster(file: Opened) -> list[Exposure]:
+def _cluster(file: Opened, name: str) -> list[Exposure]:
     """A stack of similar MaStar stars, which the MaNGA pipeline uses (Westfall et al. 2019)."""
     flux, ivar, power = (hdu.image() for hdu in file.hdus)
     stack = Observed(
@@ -72,13 +63,9 @@ def _cluster(file: Opened) -> list[Exposure]:
         at_rest=True,
         flux_calibration="absolute",
         library="MaStar clusters",
-        star_id=f"v{_version(file)}-{_NAME.findall(file.name)[0]}",
+        star_id=name,
     )
     return [[stack]]
-
-
-def _version(file: Opened) -> int:
-    return _VERSIONS.get((file.header.get("CRVAL1", 0), file.hdus[0].shape[-1]), 0)
 
 
 def _calspec(file: Opened) -> list[Exposure]:

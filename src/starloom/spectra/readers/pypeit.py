@@ -11,10 +11,6 @@ from starloom.spectra.plain import Opened
 from starloom.tables.hdus import Hdu
 
 
-def recognises(file: Opened) -> bool:
-    return any(hdu.is_table and _kind(hdu) for hdu in file.hdus)
-
-
 def _kind(hdu: Hdu) -> str:
     """The prefix of the extraction's columns, optimal before boxcar; or "coadd"."""
     if hdu.has("WAVE", "FLUX") and (
@@ -25,7 +21,7 @@ def _kind(hdu: Hdu) -> str:
     return next((prefix for prefix in prefixes if hdu.has(f"{prefix}WAVE")), "")
 
 
-def read(file: Opened) -> list[Exposure]:
+def read(file: Opened) -> list[Exposure] | None:
     """A row for each object, with all its orders if it is an echelle's. Wavelengths are vacuum."""
     objects: dict[object, Exposure] = {}
     for place, hdu in enumerate(file.hdus):
@@ -39,7 +35,7 @@ def read(file: Opened) -> list[Exposure]:
         first.target = first.target or keywords.target({"OBJECT": file.header.get("TARGET", "")})
         own = {key: value for key, value in first.numbers.items() if not math.isnan(value)}
         first.numbers = keywords.pointing(file.header) | own
-    return list(objects.values())
+    return list(objects.values()) or None
 
 
 def _spectrum(file: Opened, hdu: Hdu, prefix: str) -> Observed:

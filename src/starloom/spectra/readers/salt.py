@@ -7,12 +7,10 @@ POWERS = {"LOW": 15_000, "MEDIUM": 40_000, "HIGH": 65_000}
 """The nominal λ / FWHM, by the first word of OBSMODE (Crause et al. 2014)."""
 
 
-def recognises(file: Opened) -> bool:
-    return (file.header.get("OBSERVAT"), file.header.get("INSTRUME")) == ("SALT", "HRS")
-
-
-def read(file: Opened) -> list[Exposure | Unreadable]:
+def read(file: Opened) -> list[Exposure | Unreadable] | None:
     """Wavelengths are in air. Separate orders note the correction, HEL_COR, and do not have it."""
+    if (file.header.get("OBSERVAT"), file.header.get("INSTRUME")) != ("SALT", "HRS"):
+        return None
     power = POWERS.get(str(file.header.get("OBSMODE")).partition(" ")[0])
     as_observed = "HEL_COR" in file.header and str(file.header.get("OBJECT")).startswith("ORDER")
     frame = "topocentric" if as_observed else None

@@ -23,17 +23,13 @@ _RA, _DEC = ("PLUG_RA", "FIBER_RA", "RACAT", "RAOBJ"), ("PLUG_DEC", "FIBER_DEC",
 _SUMMARY = (*_RA, *_DEC, "Z", "ZWARNING", "CLASS", "OBJTYPE", "SDSS_ID")
 
 
-def recognises(file: Opened) -> bool:
+def read(file: Opened) -> Iterable[Exposure] | None:
     if "V_ASTRA" in file.header:
-        return any(table.has("FLUX", "IVAR") for table in file.tables)
+        return _mwm(file) if any(table.has("FLUX", "IVAR") for table in file.tables) else None
     rows = any(hdu.shape[:-1] in ((4,), (5,)) for hdu in file.hdus[:1])
-    return rows and "COEFF0" in file.header and "SDSS" in str(file.header.get("TELESCOP"))
-
-
-def read(file: Opened) -> Iterable[Exposure]:
-    return (
-        _mwm(file) if "V_ASTRA" in file.header else [[_completed(_spspec(file), file.header, {})]]
-    )
+    if rows and "COEFF0" in file.header and "SDSS" in str(file.header.get("TELESCOP")):
+        return [[_completed(_spspec(file), file.header, {})]]
+    return None
 
 
 def is_coadd(hdu: Hdu) -> bool:
