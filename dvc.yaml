@@ -69,10 +69,12 @@ stages:
     - ${code}/errors.py
     - ${code}/grid/__init__.py
     - ${code}/grid/bosz.py
+    - ${code}/grid/bosz_download.py
     - ${code}/grid/build.py
     - ${code}/grid/cube.py
     - ${code}/grid/holes.py
     - ${code}/grid/interpolation.py
+    - ${code}/grid/labelled.py
     - ${code}/grid/models.py
     - ${code}/grid/odd_models.py
     - ${code}/grid/source.py
@@ -135,10 +137,12 @@ stages:
     - ${code}/errors.py
     - ${code}/grid/__init__.py
     - ${code}/grid/bosz.py
+    - ${code}/grid/bosz_download.py
     - ${code}/grid/build.py
     - ${code}/grid/cube.py
     - ${code}/grid/holes.py
     - ${code}/grid/interpolation.py
+    - ${code}/grid/labelled.py
     - ${code}/grid/models.py
     - ${code}/grid/odd_models.py
     - ${code}/grid/source.py

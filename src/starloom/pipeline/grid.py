@@ -1,6 +1,6 @@
 """The stages that download the models, convolve them and factorise them."""
 
-from starloom.grid.bosz import download_bosz
+from starloom.grid.bosz_download import download_bosz
 from starloom.grid.build import write_basis, write_cube
 from starloom.grid.cube import planes_of
 from starloom.grid.odd_models import without_odd_models
