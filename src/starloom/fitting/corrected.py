@@ -96,13 +96,11 @@ class Corrected(Method):
         grid = CorrectedGrid(zones, correction)
         super().__init__(grid, Search.corrected(zones.basis, correction), settings)
         self.correction, self._stray_light = correction, max(settings.systematic.stray_light, 1e-4)
-        self.parameters = tuple(
+        added = [
             replace(one, prior=self._stray_light) if one.name == "stray_light" else one
-            for one in self.parameters
-        )
-        if settings.elements:
-            added = self.parameters[len(PARAMETERS) :]
-            self.parameters = (*PARAMETERS, *ELEMENT_PARAMETERS, *added)
+            for one in self.parameters[len(PARAMETERS) :]
+        ]
+        self.parameters = (*PARAMETERS, *(ELEMENT_PARAMETERS if settings.elements else ()), *added)
         self._anchored = settings.anchor.library == correction.library
 
     @staticmethod
