@@ -56,18 +56,21 @@ class Visits(NamedTuple):
         return np.asarray(scale * np.hypot(self.noise, weight * self.floor))
 
 
+def repeat_pairs(values: Array, counts: Array, stars: Array) -> Array:
+    """(2, pair): rows of one star that count. Equal values are of copies, or of a joint fit."""
+    index = np.flatnonzero(counts)
+    both = index[np.array(pairs(stars[index]))]
+    return both[:, values[both[0]] != values[both[1]]]
+
+
 def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Recalibration | None:
     """What the repeat visits say of a quantity's errors, unless too few stars have them.
 
     ``stars`` names or numbers the star of each row.
     """
-    index = np.flatnonzero(visits.counts)
-    if len(index) < 2 * min_repeats:
+    if (counts := visits.counts).sum() < 2 * min_repeats:
         return None
-    first, second = (index[side] for side in pairs(stars[index]))
-    # Copies, and visits that were fitted jointly, are no repeats.
-    distinct = visits.value[first] != visits.value[second]
-    first, second = first[distinct], second[distinct]
+    first, second = repeat_pairs(visits.value, counts, stars)
     if len(np.unique(stars[first])) < min_repeats:
         return None
 
@@ -86,7 +89,7 @@ def recalibrate(name: str, visits: Visits, stars: Array, min_repeats: int) -> Re
     misfits = np.array([misfit(scaled(weight)) for weight in _FLOOR_WEIGHTS])
     likelihood = np.exp(misfits.min() - misfits)
     best = scaled(float(np.exp(np.average(np.log(_FLOOR_WEIGHTS), weights=likelihood))))
-    if name == "rv" and np.median(visits.error(*best)[index] / visits.error()[index]) > _ORBITS:
+    if name == "rv" and np.median(visits.error(*best)[counts] / visits.error()[counts]) > _ORBITS:
         return None
     return best
 

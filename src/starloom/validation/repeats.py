@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from starloom.catalogue.errors import Recalibration, Visits, recalibrate
+from starloom.catalogue.errors import Recalibration, Visits, recalibrate, repeat_pairs
 from starloom.params.catalogue import Errors
 from starloom.schema import LABELS, QUANTITIES, Array
 from starloom.schema.catalogue import VALID_WITH, VALIDITY
-from starloom.statistics import MAD_TO_SIGMA, pair_deltas, pairs, width
+from starloom.statistics import MAD_TO_SIGMA, pair_deltas, width
 from starloom.validation.check import Check, Metrics, not_run, tail
 
 _ESTIMATES = ("", "_err", "_err_raw", "_noise")
@@ -31,28 +31,27 @@ def repeat_visits(
     calibrated again here, on half of the stars at a time, and judged on the other half.
     """
     metrics: Metrics = {}
-    points = xr.Dataset()
+    points, ids = xr.Dataset(), rows["star_id"].to_numpy()
     for name in QUANTITIES:
         values, errors = rows[name].to_numpy(), rows[f"{name}_err"].to_numpy()
-        first, second = _visit_pairs(rows, name)
+        first, second = repeat_pairs(values, rows[VALID_WITH[name]].to_numpy() & (errors > 0), ids)
         if not len(first):
             metrics[name] = {"not_run": "no star has two visits that are valid for it"}
             continue
-        stars = np.unique(rows["star_id"].to_numpy()[first])
-        held_out = name in recalibrated
+        stars, held_out = np.unique(ids[first]), name in recalibrated
         if held_out:
             errors = _held_out_errors(rows, name, stars, defaults)
         kinds = {"delta": (values, errors), "delta_raw": (values, rows[f"{name}_err_raw"])}
         if name in LABELS:
             kinds["delta_bayes"] = rows[f"{name}_bayes"], rows[f"{name}_bayes_err"]
+        misses, combined = values[first] - values[second], np.hypot(errors[first], errors[second])
         metrics[name] = {
             "stars": len(stars),
             "pairs": len(first),
-            "scatter": width(values[first] - values[second]) / np.sqrt(2),
+            "scatter": width(misses) / np.sqrt(2),
             "errors": "recalibrated on other stars" if held_out else "default",
+            _TAIL: tail(misses, combined)[_TAIL],
         }
-        misses = values[first] - values[second]
-        metrics[name][_TAIL] = tail(misses, np.hypot(errors[first], errors[second]))[_TAIL]
         for kind, columns in kinds.items():
             estimates, sigma = map(np.asarray, columns)
             known = (sigma[first] > 0) & (sigma[second] > 0)
@@ -73,14 +72,6 @@ def av_mad(rows: pd.DataFrame, warm_teff: float) -> Metrics:
     deviation = (warm["av"] - warm.groupby("star_id")["av"].transform("median")).abs()
     mad = deviation.groupby(warm["star_id"]).median()
     return {"stars": len(mad), "sigma": MAD_TO_SIGMA * mad.median()}
-
-
-def _visit_pairs(rows: pd.DataFrame, name: str) -> tuple[Array, Array]:
-    values = rows[name].to_numpy()
-    index = np.flatnonzero(rows[VALID_WITH[name]] & (rows[f"{name}_err"] > 0))
-    first, second = (index[side] for side in pairs(rows["star_id"].to_numpy()[index]))
-    distinct = values[first] != values[second]  # a file given twice is no repeat visit
-    return first[distinct], second[distinct]
 
 
 def _held_out_errors(rows: pd.DataFrame, name: str, stars: Array, defaults: Errors) -> Array:
