@@ -10,7 +10,7 @@ from support.synthetic import observe
 import starloom
 from starloom.catalogue.fitters import choose_fitter
 from starloom.fitting.spectrum import each
-from starloom.report.refit import refit
+from starloom.report.refit import Refit
 from starloom.schema import LABELS
 
 STAR = [5600, 4.2, -0.3, 0.1]
@@ -25,7 +25,7 @@ def test_a_model_spectrum_leaves_its_noise_and_shows_its_spike(basis):
     spectra = observe(basis, STAR, av=0.6, snr=50)
     spectra["flux"][0, 2000] *= 1.8
     spectra["ivar"][0, 3000:3050] = 0
-    fit = refit(*fitted(spectra, "paper"))
+    fit = Refit(*fitted(spectra, "paper"))
     spike, gap = np.searchsorted(fit.wavelength, MASTAR.wavelength[[2000, 3025]])
     assert np.std(((fit.flux - fit.model) / fit.noise)[fit.used]) == pytest.approx(1, abs=0.05)
     assert not fit.used[spike] and fit.flux[spike] / fit.model[spike] == pytest.approx(1.8, abs=0.1)
@@ -36,7 +36,7 @@ def test_a_model_spectrum_leaves_its_noise_and_shows_its_spike(basis):
 @pytest.mark.parametrize("method", ["paper", "corrected"])
 def test_the_av_line_and_the_chain_are_the_rows(basis, method):
     fitter, spectra, (row,) = fitted(observe(basis, STAR, av=0.6, snr=300), method)
-    fit = refit(fitter, spectra, [row])
+    fit = Refit(fitter, spectra, [row])
     known = np.isfinite(fit.dimming)
     line = np.polyfit(fit.curve[known], fit.dimming[known], 1)
     assert line == pytest.approx([row["av"], 0], abs=0.002 if method == "paper" else 0.02)  # R_V
@@ -52,6 +52,6 @@ def test_the_av_line_and_the_chain_are_the_rows(basis, method):
 def test_another_spectrum_is_never_drawn_as_the_rows(basis):
     fitter, (spectrum,), rows = fitted(observe(basis, STAR), "paper")
     with pytest.raises(starloom.StarloomError, match="now gives"):
-        refit(fitter, list(each(observe(basis, STAR, seed=1))), rows)
+        Refit(fitter, list(each(observe(basis, STAR, seed=1))), rows)
     with pytest.raises(starloom.StarloomError, match="no longer be fitted"):
-        refit(fitter, [replace(spectrum, flux=0 * spectrum.flux)], rows)
+        Refit(fitter, [replace(spectrum, flux=0 * spectrum.flux)], rows)

@@ -17,7 +17,7 @@ from starloom.project import Project
 from starloom.report import drawing, figures
 from starloom.report.drawing import Picture, number
 from starloom.report.fit_figure import WAVELENGTH, draw_spectrum, flag_names
-from starloom.report.refit import refit
+from starloom.report.refit import Refit
 from starloom.schema import QUANTITIES
 from starloom.schema.catalogue import FLAGS, VALID_WITH, VALIDITY
 from starloom.ssf.models import PRODUCTS as SSF_MODELS
@@ -57,8 +57,7 @@ class Report:
         verdicts = self.catalogue[["flags", *VALIDITY]].load()
         stars = frame_of(self.catalogue, ["star_id"])["star_id"].nunique()
         self.summary = f"{summary(verdicts)} Stars: {stars:,}."
-        self.counts = dict.fromkeys(FLAGS, 0) | flag_counts(verdicts)
-        self.counts |= {name: int(verdicts[name].sum()) for name in VALIDITY}
+        self.counts = flag_counts(verdicts) | {name: int(verdicts[name].sum()) for name in VALIDITY}
         self.measured = [name for name in QUANTITIES if self.counts[VALID_WITH[name]]]
         fitted = frame_of(self.catalogue, ("chi2_hf", "valid")).dropna(subset="chi2_hf")
         self.ranked = fitted.sort_values("chi2_hf", ascending=False, kind="stable")
@@ -100,7 +99,7 @@ class Report:
         return found
 
     def _picture(self, row: Row, index: Hashable) -> Picture:
-        fit = refit(self.fitter, list(each(self.survey.isel(spectrum=[index]))), [row])
+        fit = Refit(self.fitter, list(each(self.survey.isel(spectrum=[index]))), [row])
         axes = drawing.panel(WAVELENGTH, "Relative flux", "wide")
         draw_spectrum(axes, fit)
         quality = f"χ²_HF = {number(row['chi2_hf'], 2)} at {number(row['teff'])} K"

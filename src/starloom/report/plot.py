@@ -17,7 +17,7 @@ from starloom.project import Project
 from starloom.report import drawing
 from starloom.report.fit_figure import PANELS, Window, fit_figure
 from starloom.report.provenance import COLUMN, Provenance
-from starloom.report.refit import refit
+from starloom.report.refit import Refit
 from starloom.schema.catalogue import CATALOGUE
 from starloom.spectra.exposures import named_files
 from starloom.spectra.library import datasets, resample
@@ -67,7 +67,7 @@ def plot_fit(
     else:
         spectrum, fitter = _from_project(_project_of(catalogue, project), row["spectrum_id"])
         visits = [spectrum]
-    fit = refit(fitter, visits, rows)
+    fit = Refit(fitter, visits, rows)
     used = fit.wavelength[fit.used]
     if ends and np.count_nonzero((used >= ends[0]) & (used <= ends[1])) < 2:
         raise StarloomError(

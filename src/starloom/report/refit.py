@@ -1,7 +1,7 @@
 """One catalogue row's fit, made again so that it can be drawn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,76 +20,50 @@ from starloom.spectral.lattice import LIGHT_SPEED
 _DRAWS = 2000
 
 
-@dataclass(frozen=True)
 class Refit:
-    """The segments of one spectrum, one after another."""
-
-    wavelength: Array
-    segment: Array
-    """Which arm or order each pixel is from. Wavelengths ascend within each."""
-    flux: Array
-    """Of order 1; NaN where the file has none."""
-    model: Array
-    """The best fit, on the data's continuum, as χ²_HF compares them."""
-    continuum: Array
-    noise: Array
-    used: Array
-    """The pixels that count in χ²_HF."""
-    shift: float
-    """Observed over rest wavelength."""
-    curve: Array
-    """A_λ / A_V."""
-    dimming: Array
-    """Of the data below the model, in mag, and about A_V × curve; NaN outside A_V's fit."""
-    steps: Array
-    """(draw, label): from the posterior, or the steps of the paper's chain."""
-    excess: Array
-    """The χ² of each above the least."""
-    is_chain: bool
-
-
-def refit(fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> Refit:
     """What is drawn of the first of some visits that were fitted together, or of the only one.
 
-    The rows' ids seed the chain and choose the correction's fold, as they did at first.
+    The arrays of pixels hold its segments one after another. The rows' ids seed the chain and
+    choose the correction's fold, as they did at first.
     """
-    row = rows[0]
-    spectra = [
-        replace(spectrum, spectrum_id=visit["spectrum_id"], star_id=visit["star_id"])
-        for spectrum, visit in zip(spectra, rows, strict=True)
-    ]
-    with one_blas_thread():
-        best = best_model(fitter, spectra[0], row)
-        chain = fitter.solve(spectra)[0].chain if fitter.kind.runs_chain else None
-    if chain:
-        steps, excess = to_labels(chain.points), chain.chi2 - chain.chi2.min(initial=np.inf)
-    else:
-        steps, excess = _draws(row, fitter.basis.limits)
-    lines, observation = best.lines, best.lines.observation
-    model, continuum = (np.where(values > 0, values, np.nan) for values in lines.matched(best.flux))
 
-    unreddened = best.method.true_continuum(observation, best.state, best.flux)
-    dust = Dust(observation, fitter.basis.extinction, fitter.settings.continuum.av_range)
-    curve = fitter.basis.extinction[observation.pixels]
-    dimming = (row["av"] * dust.curve - dust.fit(unreddened[None]).left) / LN_PER_MAG
-    dimming += row["av"] * curve
+    def __init__(self, fitter: Fitter, spectra: Sequence[Spectrum], rows: Sequence[Row]) -> None:
+        row = rows[0]
+        spectra = [
+            replace(spectrum, spectrum_id=visit["spectrum_id"], star_id=visit["star_id"])
+            for spectrum, visit in zip(spectra, rows, strict=True)
+        ]
+        with one_blas_thread():
+            best = best_model(fitter, spectra[0], row)
+            chain = fitter.solve(spectra)[0].chain if fitter.kind.runs_chain else None
+        if chain:
+            steps, excess = to_labels(chain.points), chain.chi2 - chain.chi2.min(initial=np.inf)
+        else:
+            steps, excess = _draws(row, fitter.basis.limits)
+        self.steps, self.excess, self.is_chain = steps, excess, chain is not None
+        """(draw, label) from the posterior or the paper's chain, and each χ² above the least."""
 
-    segment = np.arange(len(observation.segments)).repeat(observation.lengths)
-    return Refit(
-        wavelength=observation.wavelength,
-        segment=segment,
-        flux=np.where(observation.stated_ivar > 0, observation.flux, np.nan),
-        model=model,
-        continuum=continuum,
-        noise=np.where(lines.used, lines.observation.ivar, np.nan) ** -0.5,
-        used=lines.used,
-        shift=1 + np.nan_to_num(row["rv"]) / LIGHT_SPEED,
-        curve=curve,
-        dimming=np.where(dust.weight > 1e-6 * dust.weight.max(), dimming, np.nan),
-        steps=steps,
-        excess=excess,
-        is_chain=chain is not None,
-    )
+        lines, observation = best.lines, best.lines.observation
+        self.wavelength = observation.wavelength
+        self.segment = np.arange(len(observation.segments)).repeat(observation.lengths)
+        """Which arm or order each pixel is from. Wavelengths ascend within each."""
+        self.flux = np.where(observation.stated_ivar > 0, observation.flux, np.nan)
+        """Of order 1; NaN where the file has none."""
+        self.model, self.continuum = (np.where(v > 0, v, np.nan) for v in lines.matched(best.flux))
+        """The best fit lies on the data's continuum, as χ²_HF compares them."""
+        self.used, self.noise = lines.used, np.where(lines.used, observation.ivar, np.nan) ** -0.5
+        """The pixels that count in χ²_HF, and their errors."""
+        self.shift = 1 + np.nan_to_num(row["rv"]) / LIGHT_SPEED
+        """Observed over rest wavelength."""
+
+        unreddened = best.method.true_continuum(observation, best.state, best.flux)
+        dust = Dust(observation, fitter.basis.extinction, fitter.settings.continuum.av_range)
+        self.curve = fitter.basis.extinction[observation.pixels]
+        """A_λ / A_V."""
+        dimming = (row["av"] * dust.curve - dust.fit(unreddened[None]).left) / LN_PER_MAG
+        dimming += row["av"] * self.curve
+        self.dimming = np.where(dust.weight > 1e-6 * dust.weight.max(), dimming, np.nan)
+        """Of the data below the model, in mag, and about A_V × curve; NaN outside A_V's fit."""
 
 
 def _draws(row: Row, grid_limits: Array) -> tuple[Array, Array]:
