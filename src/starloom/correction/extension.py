@@ -27,27 +27,20 @@ def extended(
     calibrators: list[Calibrator],
     fitter: Fitter,
     settings: CorrectionSettings,
-) -> tuple[Correction, list[list[Calibrator]]]:
-    """The correction with each range that enough stars reach, and the stars that taught each."""
-    basis = fitter.basis
+) -> tuple[Correction, list[str]]:
+    """The correction with each range that enough stars reach, and the stars that taught them."""
+    basis, teachers = fitter.basis, list[str]()
     least = basis.lattice.pixels_in(_LEAST_KMS)
-    teachers: list[list[Calibrator]] = []
     while True:
         wanted = basis.covered & ~correction.calibrated & ~correction.masked
-        bridging = [
-            star
-            for star in calibrators
-            if min(
-                ((star.spectrum.ivar > 0) & part).sum() for part in (wanted, correction.calibrated)
-            )
-            > least
-        ]
+        parts = np.array([wanted, correction.calibrated])
+        bridging = [s for s in calibrators if (parts & (s.spectrum.ivar > 0)).sum(1).min() > least]
         if len(bridging) < settings.min_stars:
             return correction, teachers
         chosen, comparisons, misfits = [], [], []
         for star, outcome in zip(bridging, fits_of(bridging, fitter, correction), strict=True):
             if outcome is not None and _is_sound(outcome):
-                chosen.append(star)
+                chosen.append(star.spectrum.star)
                 comparisons.append(compare(outcome, to_labels(outcome.best.state[STELLAR])))
                 misfits.append(continuum_misfit(outcome, correction, np.nan))
         if len(chosen) < settings.min_stars:
@@ -57,10 +50,9 @@ def extended(
             return correction, teachers
         longer = learn_lines(correction, stars, basis, settings)
         new = longer.calibrated & ~correction.calibrated
-        correction = learn_continuum(
-            longer, features(stars.labels), np.array(misfits), new, settings
-        )
-        teachers.append(chosen)
+        centres = features(stars.labels)
+        correction = learn_continuum(longer, centres, np.array(misfits), new, settings)
+        teachers += chosen
 
 
 def _is_sound(outcome: Outcome) -> bool:

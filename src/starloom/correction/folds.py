@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, fields, replace
 from itertools import combinations, compress
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -41,13 +40,6 @@ class _Trials:
             getattr(self, field.name)[chosen] = getattr(other, field.name)[chosen]
 
 
-class _Fold(NamedTuple):
-    correction: Correction
-    later_teachers: list[str]
-    """The unlabelled stars that extended it."""
-    held_out: _Trials
-
-
 def learn(
     spectra: xr.Dataset,
     basis: Basis,
@@ -73,17 +65,15 @@ def learn(
             trials[b].take(calibration.fold == a, found)
 
         corrections = []
-        outer = workers.map(_fold, list(enumerate(trials[:count])), given=calibration)
-        for k, learnt in enumerate(outer):
-            corrections.append(learnt.correction)
-            trials[count].take(calibration.fold == k, learnt.held_out)
-        last = calibration.without_fold(count, trials[count])
+        outer = workers.map(_without_fold, list(enumerate(trials[:count])), given=calibration)
+        for k, (correction, _, found) in enumerate(outer):
+            corrections.append(correction)
+            trials[count].take(calibration.fold == k, found)
+        last, later_teachers, _ = _without_fold(calibration, (count, trials[count]))
 
-    teachers = [star.spectrum.star for star in calibration.labelled] + last.later_teachers
+    teachers = [star.spectrum.star for star in calibration.labelled] + later_teachers
     libraries = {star.spectrum.library for star in calibration.labelled}
-    dataset = as_dataset(
-        [*corrections, last.correction], basis.lattice, teachers, calibration.fold_of
-    )
+    dataset = as_dataset([*corrections, last], basis.lattice, teachers, calibration.fold_of)
     return dataset.assign_attrs(
         library=libraries.pop() if len(libraries) == 1 else "",
         calibrators=spectra.attrs.get("calibrators", "unrecorded"),
@@ -123,32 +113,32 @@ class _Calibration:
                     found.continuum[row] = continuum_misfit(outcome, correction, av)
         return correction, found
 
-    def without_fold(self, fold: int, trials: _Trials) -> _Fold:
-        """The whole correction without one fold, from ``trials`` that are blind to it too.
-
-        The fold after the last has no stars.
-        """
-        (correction, found), settings = self.held_out((fold,)), self.settings
-        fitted = np.isfinite(trials.labels).all(axis=1)
-        labels, misfits = trials.labels[fitted], trials.continuum[fitted]
-        correction = learn_map(correction, self.stars.labels[fitted], labels, settings)
-        correction = learn_continuum(
-            correction, features(labels), misfits, correction.calibrated, settings
-        )
-        if fold == settings.folds:
-            residuals = packed(trials.labels, trials.residual * correction.calibrated)
-            correction = replace(correction, residuals=(residuals,))
-        others = [star for star in self.calibrators if self.fold_of[star.spectrum.star] != fold]
-        correction, later = extended(correction, others, self.fitter, settings)
-        return _Fold(correction, [star.spectrum.star for group in later for star in group], found)
-
 
 def _trials(calibration: _Calibration, folds: tuple[int, ...]) -> _Trials:
     return calibration.held_out(folds)[1]
 
 
-def _fold(calibration: _Calibration, task: tuple[int, _Trials]) -> _Fold:
-    return calibration.without_fold(*task)
+def _without_fold(
+    calibration: _Calibration, task: tuple[int, _Trials]
+) -> tuple[Correction, list[str], _Trials]:
+    """The whole correction without one fold, given its number and trials that are blind to it too.
+
+    With it come the unlabelled stars that extended it, and the trials of the fold's own stars. The
+    fold after the last has no stars.
+    """
+    (fold, trials), settings, fold_of = task, calibration.settings, calibration.fold_of
+    correction, found = calibration.held_out((fold,))
+    fitted = np.isfinite(trials.labels).all(axis=1)
+    labels, misfits = trials.labels[fitted], trials.continuum[fitted]
+    correction = learn_map(correction, calibration.stars.labels[fitted], labels, settings)
+    correction = learn_continuum(
+        correction, features(labels), misfits, correction.calibrated, settings
+    )
+    if fold == settings.folds:
+        residuals = packed(trials.labels, trials.residual * correction.calibrated)
+        correction = replace(correction, residuals=(residuals,))
+    others = [star for star in calibration.calibrators if fold_of[star.spectrum.star] != fold]
+    return *extended(correction, others, calibration.fitter, settings), found
 
 
 def _measured(

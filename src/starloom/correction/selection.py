@@ -1,5 +1,6 @@
 """Which of the calibrators a correction learns from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,17 +41,19 @@ def select(spectra: xr.Dataset, basis: Basis, settings: CorrectionSettings) -> l
     inside = np.array(labelled)
     inside[labelled] = basis.covers(labels[labelled])
 
-    signal, stars = np.zeros(len(labels)), []
-    for start in range(0, len(labels), _CHUNK):
-        for row, spectrum in enumerate(
-            each(spectra.isel(spectrum=slice(start, start + _CHUNK))), start
-        ):
-            signal[row] = np.nansum(spectrum.flux * np.sqrt(spectrum.ivar))
-            stars.append(spectrum.star)
+    def read(rows: Array) -> Iterator[tuple[int, Spectrum]]:
+        """Ascending rows and their spectra, of which one chunk is in memory at a time."""
+        for chunk in np.unique(rows // _CHUNK):
+            own = rows[rows // _CHUNK == chunk]
+            yield from zip(own, each(spectra.isel(spectrum=own)), strict=True)
+
+    signal, stars = np.zeros(len(labels)), np.empty(len(labels), object)
+    for row, spectrum in read(np.arange(len(labels))):
+        signal[row], stars[row] = np.nansum(spectrum.flux * np.sqrt(spectrum.ivar)), spectrum.star
 
     def best_visits(usable: Array) -> Array:
         ranked = np.flatnonzero(usable)[np.argsort(-signal[usable], kind="stable")]
-        return ranked[np.sort(np.unique(np.array(stars)[ranked], return_index=True)[1])]
+        return ranked[np.sort(np.unique(stars[ranked], return_index=True)[1])]
 
     known = best_visits(readable & inside)
     kept = np.r_[
@@ -59,12 +62,7 @@ def select(spectra: xr.Dataset, basis: Basis, settings: CorrectionSettings) -> l
     ]
     labels[~labelled] = np.nan
     av = np.where(spectra["dereddened"].values, 0, spectra["known_av"].values)
-    found = [
-        Calibrator(spectrum, labels[row], av[row])
-        for chunk in np.unique(kept // _CHUNK)
-        for rows in [np.sort(kept[kept // _CHUNK == chunk])]
-        for row, spectrum in zip(rows, each(spectra.isel(spectrum=rows)), strict=True)
-    ]
+    found = (Calibrator(spectrum, labels[row], av[row]) for row, spectrum in read(np.sort(kept)))
     return sorted(found, key=lambda calibrator: calibrator.spectrum.star)
 
 

@@ -35,20 +35,15 @@ def as_dataset(
     variables = {
         name: (("fold", *_DIMENSIONS[name]), _stacked(corrections, name)) for name in STORED
     }
+    features, steps, unit = zip(*((r.features, r.steps, r.unit) for r in ranges), strict=True)
     shared = {
         "star_id": ("star", np.array(list(fold_of), object)),
         "star_fold": ("star", list(fold_of.values())),
         "residual_fold": ("residual", [fold_of[star] for star in teachers]),
-        "residual_range": (
-            "residual",
-            np.repeat(range(len(ranges)), [len(r.unit) for r in ranges]),
-        ),
-        "residual_features": (
-            ("residual", "feature"),
-            np.concatenate([r.features for r in ranges]),
-        ),
-        "residual_steps": (("residual", "wavelength"), np.concatenate([r.steps for r in ranges])),
-        "residual_unit": ("residual", np.concatenate([r.unit for r in ranges])),
+        "residual_range": ("residual", np.repeat(range(len(ranges)), list(map(len, unit)))),
+        "residual_features": (("residual", "feature"), np.concatenate(features)),
+        "residual_steps": (("residual", "wavelength"), np.concatenate(steps)),
+        "residual_unit": ("residual", np.concatenate(unit)),
     }
     return xr.Dataset(variables | shared, {"wavelength": lattice.wavelength})
 
