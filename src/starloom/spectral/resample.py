@@ -111,31 +111,24 @@ def to_lattice(
     pixelisation, all in lattice pixels. The sum of ivar over any range is kept, as far as it is
     even within a pixel. Lines sharper than the lattice can hold are smoothed to ``SHARPEST``.
     """
-    nearest = np.rint(position)
+    new_flux, new_sigma = np.full((2, lattice.size), np.nan)
+    new_ivar, nearest = np.zeros(lattice.size), np.rint(position)
     if np.abs(position - nearest).max() < _ON_LATTICE and np.abs(width - 1).max() < 0.1:
-        return _copy(nearest.astype(np.intp), flux, ivar, sigma, lattice.size)
-    return _resample(position, width, flux, ivar, sigma, lattice.size)
-
-
-def _blank(size: int) -> tuple[Array, Array, Array]:
-    return np.full(size, np.nan), np.zeros(size), np.full(size, np.nan)
-
-
-def _copy(
-    index: Array, flux: Array, ivar: Array, sigma: Array, size: int
-) -> tuple[Array, Array, Array]:
-    keep = (ivar > 0) & (index >= 0) & (index < size)
-    index = index[keep]
-    new_flux, new_ivar, new_sigma = _blank(size)
-    new_flux[index], new_ivar[index], new_sigma[index] = flux[keep], ivar[keep], sigma[keep]
-    if (new_sigma < SHARPEST).any():
-        new_flux, new_ivar = degrade(new_flux, new_ivar, new_sigma, SHARPEST)
+        keep = (ivar > 0) & (nearest >= 0) & (nearest < lattice.size)
+        at = nearest[keep].astype(np.intp)
+        new_flux[at], new_ivar[at], new_sigma[at] = flux[keep], ivar[keep], sigma[keep]
+        if (new_sigma < SHARPEST).any():
+            new_flux, new_ivar = degrade(new_flux, new_ivar, new_sigma, SHARPEST)
+    else:
+        at, *found = _resample(position, width, flux, ivar, sigma, lattice.size)
+        new_flux[at], new_ivar[at], new_sigma[at] = found
     return new_flux, new_ivar, np.maximum(new_sigma, SHARPEST)
 
 
 def _resample(
     position: Array, width: Array, flux: Array, ivar: Array, sigma: Array, size: int
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, ...]:
+    """The lattice pixels that good data cover, and their flux, ivar and unsmoothed line width."""
     good = ivar > 0
     sigma = np.sqrt(sigma**2 + _SPLINE_BLUR * width**4 / (sigma**2 + PIXEL_VARIANCE * width**2))
     noise = np.divide(width, ivar, out=np.zeros_like(width), where=good)
@@ -166,11 +159,8 @@ def _resample(
     cover = total(good, extra[1:]) / (1 + 2 * extra[1:])
     variance = total(noise, extra[1:]) / (1 + 2 * extra[1:])
     keep = (cover >= _COVERED) & (variance > 0)
-    new_flux, new_ivar, new_sigma = _blank(size)
-    new_flux[pixels[keep]] = means[keep]
-    new_ivar[pixels[keep]] = cover[keep] ** 2 / variance[keep]
-    new_sigma[pixels[keep]] = np.maximum(np.interp(pixels[keep], position, sigma), SHARPEST)
-    return new_flux, new_ivar, new_sigma
+    at = pixels[keep]
+    return at, means[keep], cover[keep] ** 2 / variance[keep], np.interp(at, position, sigma)
 
 
 @cache
