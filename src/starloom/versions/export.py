@@ -71,7 +71,10 @@ def export(
         attrs = _made_with(version) | catalogue.attrs
         shared = {key: attrs[key] for key in ("grid", "calibrators")} | origin
         catalogue.attrs |= shared
-        authors = list(settings.authors) or _committer(version)
+        authors = list(settings.authors)
+        with suppress(GitError):  # there may be no commit yet
+            last = ("log", "-1", "--format=%an", version.commit or "HEAD")
+            authors = authors or [git(version.folder, *last)]
         about = f"{overview(catalogue)} Release: {origin['release']}; commit: {origin['commit']}."
         about += f" {_ADVICE}"
         label = origin["commit" if origin["release"] == "none" else "release"]
@@ -120,13 +123,6 @@ def _made_with(version: Version) -> dict[str, str]:
     grid = grids.get(models.source, "starter")
     corrected = version.params.fit.method == "corrected"
     return {"grid": grid, "calibrators": version.params.calibrators.names if corrected else "none"}
-
-
-def _committer(version: Version) -> list[str]:
-    try:
-        return [git(version.folder, "log", "-1", "--format=%an", version.commit or "HEAD")]
-    except GitError:
-        return []
 
 
 def _error_of(name: str, table: xr.Dataset) -> str:

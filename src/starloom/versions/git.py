@@ -38,10 +38,10 @@ def git(folder: Path, *arguments: str, text: str | None = None, timeout: int | N
     return done.stdout.removesuffix("\n")
 
 
-def succeeds(folder: Path, *arguments: str) -> bool:
+def succeeds(folder: Path, *arguments: str, text: str | None = None) -> bool:
     """For the git commands that answer a question by their exit status."""
     try:
-        git(folder, *arguments)
+        git(folder, *arguments, text=text)
     except GitError:
         return False
     return True
@@ -77,11 +77,7 @@ def _is_whole(mirror: Path, refs: str) -> bool:
     """Whether a mirror still has its branches and tags, and each object that they lead to."""
     names = [line.partition("\t")[2] for line in refs.splitlines()]
     kept = "".join(f"{name}\n" for name in names if name.startswith(("refs/heads/", "refs/tags/")))
-    try:
-        git(mirror, "--git-dir=.", "rev-list", "--objects", "--quiet", "--stdin", text=kept)
-    except GitError:
-        return False
-    return True
+    return succeeds(mirror, "--git-dir=.", "rev-list", "--objects", "--quiet", "--stdin", text=kept)
 
 
 def dvc(root: Path, *arguments: str, text: str | None = None, status: int = 0) -> str:

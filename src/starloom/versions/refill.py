@@ -18,7 +18,7 @@ from starloom.params.section import nest
 from starloom.params.spectra import Publication
 from starloom.project import Project
 from starloom.versions.git import dvc, git, releases_at
-from starloom.versions.release import default_remote, dvc_settings
+from starloom.versions.release import dvc_settings
 from starloom.versions.repository import moved, open_version
 
 _STORES = ("survey", "calibrators", "grid")
@@ -34,7 +34,7 @@ def refill(root: Path, source: str | None = None) -> None:
     Of the other commits, only what ``source`` holds is pushed, so nothing unreleased gets out.
     """
     settings, project = dvc_settings(root), Project(root)
-    name, remotes = default_remote(settings), nest(settings)["remote"]
+    name, remotes = settings["core.remote"], nest(settings)["remote"]
     new, old = remotes[name], moved(remotes[name], source) if source else None
     if old and old["url"] == moved(new, new["url"])["url"]:
         raise StarloomError(f"{source} is the remote itself. Move it aside, and name that place.")
@@ -64,7 +64,9 @@ def refill(root: Path, source: str | None = None) -> None:
                         dvc(clone, "fetch", "--remote", name)
                 _configure(clone, cache, name, remotes)
                 dvc(clone, "push", "--remote", name)
-                if lacking := _lacking(clone):
+                # `dvc push` only warns of a file that it cannot find.
+                status = dvc(clone, "data", "status", "--not-in-remote", "--granular", "--json")
+                if lacking := sorted(json.loads(status).get("not_in_remote", ()))[:3]:
                     raise StarloomError(f"no copy of {', '.join(lacking)} was found")
                 print(f"{label}: pushed" + f", without {', '.join(left_out)}" * bool(left_out))
             except StarloomError as error:
@@ -125,9 +127,3 @@ def _configure(clone: Path, cache: Path, default: str, remotes: dict[str, Any]) 
     with (clone / ".dvc/config").open("w", encoding="utf-8") as file:
         for title, values in sections.items():
             file.writelines([f"[{title}]\n", *(f"{k} = '''{v}'''\n" for k, v in values.items())])
-
-
-def _lacking(clone: Path) -> list[str]:
-    """The first few files that the remote should hold and does not. `dvc push` only warns."""
-    status = json.loads(dvc(clone, "data", "status", "--not-in-remote", "--granular", "--json"))
-    return sorted(status.get("not_in_remote", ()))[:3]

@@ -16,11 +16,6 @@ from starloom.versions.init import check_tracked
 from starloom.versions.pull import load_table
 from starloom.versions.repository import Version, last_built, open_version
 
-_ADD_REMOTE = (
-    "  dvc remote add --default storage /absolute/path/to/a/folder    # or s3://bucket/prefix\n"
-    '  git commit -m "Add a DVC remote" .dvc/config'
-)
-
 
 def release(root: Path, name: str) -> None:
     """Push a built and committed project's products, and tag its commit with the data card."""
@@ -110,26 +105,26 @@ def _check_withheld(project: Project) -> None:
 
 
 def dvc_settings(root: Path) -> dict[str, str]:
-    """A project's DVC settings, by names such as ``core.remote``."""
+    """A project's DVC settings, by dotted names. ``core.remote`` is where a push goes."""
     if not (root / ".dvc").is_dir():
         raise StarloomError(
             f"{root.resolve()} is not the top folder of a project: it has no .dvc. Run this there."
         )
     lines = dvc(root, "config", "--list").splitlines()
-    return {name: value for name, _, value in (line.partition("=") for line in lines)}
-
-
-def default_remote(settings: dict[str, str]) -> str:
-    """The name of the remote that a push goes to."""
+    settings = {name: value for name, _, value in (line.partition("=") for line in lines)}
     if f"remote.{settings.get('core.remote')}.url" not in settings:
-        raise StarloomError(f"There is no default DVC remote to push to. Add one:\n{_ADD_REMOTE}")
-    return settings["core.remote"]
+        raise StarloomError(
+            "There is no default DVC remote to push to. Add one:\n  dvc remote add --default "
+            "storage /absolute/path/to/a/folder    # or s3://bucket/prefix\n"
+            '  git commit -m "Add a DVC remote" .dvc/config'
+        )
+    return settings
 
 
 def _remote(root: Path) -> tuple[str, bool]:
     """The address of the default remote, and whether the committed .dvc/config names it."""
     settings = dvc_settings(root)
-    name = default_remote(settings)
+    name = settings["core.remote"]
     address = settings[f"remote.{name}.url"]
     # DVC reports a relative path as an absolute one, so the file itself is read.
     found = re.findall(r"\burl\s*=(.*)", (root / ".dvc/config").read_text("utf-8"))
