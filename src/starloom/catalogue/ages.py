@@ -123,7 +123,8 @@ class Placer:
                 return "off", placement
             if placement.ln_mass < heavy:
                 return "placed", placement
-        placement = Placement.free(free)
+        # One point, at the star's own labels and ten solar masses.
+        placement = Placement(free, np.c_[[0, 0, 0, np.log(10)]], np.ones(1), np.zeros(1, int), 0.0)
         is_off = placement.locate(*parallax, settings) < settings.min_parallax_pvalue
         return "off" if is_off else "beyond", placement
 

@@ -111,11 +111,6 @@ class Placement:
         weight = (table.weight[near] * np.exp(-0.5 * chi2[kept])).astype(float)
         return cls(given, offsets.take(kept, axis=1), weight, table.age_bin[near], misfit)
 
-    @classmethod
-    def free(cls, given: Given) -> "Placement":
-        """On one point at the star's own labels, for a ``Given`` that is free."""
-        return cls(given, np.c_[[0, 0, 0, np.log(10)]], np.ones(1), np.zeros(1, int), 0.0)
-
     @property
     def ln_mass(self) -> float:
         """The mean of the points'."""

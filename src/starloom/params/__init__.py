@@ -16,7 +16,7 @@ from starloom.params.fit import Fit
 from starloom.params.grid import BasisSettings, Cube, LatticeSettings, Models
 from starloom.params.migration import is_outdated, migrate
 from starloom.params.section import Section, faults
-from starloom.params.spectra import PUBLIC, Calibrators, Choice, Publication, Survey
+from starloom.params.spectra import PUBLIC, Calibrators, Publication, Survey
 from starloom.params.ssf import Ssf
 
 COMMON = (
@@ -64,17 +64,10 @@ class Params(Section):
         """
         libraries, published = self.calibrators.libraries, self.release.publish
         if store == "calibrators":
-            return self.public_calibrators == libraries
+            public = (*PUBLIC, "survey") if self.is_public("survey") else PUBLIC
+            return "calibrators" in published or all(library in public for library in libraries)
         among_calibrators = "calibrators" in published and "survey" in libraries
         return self.survey.source == "miles" or "survey" in published or among_calibrators
-
-    @property
-    def public_calibrators(self) -> tuple[Choice, ...]:
-        """Those of calibrators.libraries that are public, or that release.publish releases."""
-        if "calibrators" in self.release.publish:
-            return self.calibrators.libraries
-        public = (*PUBLIC, "survey") if self.is_public("survey") else PUBLIC
-        return tuple(library for library in self.calibrators.libraries if library in public)
 
 
 def read_params(path: Path) -> Params:

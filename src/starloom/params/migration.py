@@ -51,7 +51,8 @@ def migrate(
         elif name in today or name not in before:  # a misspelt name is left for validation
             kept[name] = value
         elif f"{name}_kms" in today:
-            kept[f"{name}_kms"] = speed = _in_kms(value)
+            speed = round(value * _PIXEL_KMS, 2) if isinstance(value, int | float) else value
+            kept[f"{name}_kms"] = speed
             notes.append(f"{name}: {_shown(value)} pixels is now {name}_kms: {_shown(speed)}.")
         else:
             notes.append(f"{name} is gone, so your value, {_shown(value)}, is not used.")
@@ -71,10 +72,6 @@ def _choices(old: Mapping[str, Any], was_used: Callable[[str], bool]) -> dict[st
         "calibrators.libraries": ["folder" if is_own("calibrators") else "miles"],
         "models.source": "bosz" if old["models.bosz.download.release"] else models,
     }
-
-
-def _in_kms(pixels: Any) -> Any:
-    return round(pixels * _PIXEL_KMS, 2) if isinstance(pixels, int | float) else pixels
 
 
 def _shown(value: Any) -> str:

@@ -116,8 +116,9 @@ def upgrade_project(root: Path) -> None:
     params, notes = parse_params(read_yaml(root / "params.yaml"), "params.yaml", was_used)
     existing = read_yaml(root / "dvc.yaml") if (root / "dvc.yaml").exists() else {}
     texts = {"dvc.yaml": render_pipeline(existing), "params.yaml": render_params(params)}
-    if params.code == LINK:
-        texts |= {name: _with_lines(root / name, lines) for name, lines in IGNORED.items()}
+    for name, wanted in IGNORED.items() if params.code == LINK else ():
+        lines = (root / name).read_text("utf-8").splitlines() if (root / name).exists() else []
+        texts[name] = "\n".join([*lines, *(line for line in wanted if line not in lines), ""])
 
     changed = restore(root, params.code)
     _keep_downloads(Project(root), params.survey.urls)
@@ -135,11 +136,6 @@ def upgrade_project(root: Path) -> None:
         notes.append(f"The former files, with any comments of yours, are in {BACKUP}.")
     updated = f"Updated {', '.join(changed)}. Run `dvc repro`, and then commit."
     print(*notes, updated if changed else "The project is up to date.", sep="\n")
-
-
-def _with_lines(path: Path, wanted: Iterable[str]) -> str:
-    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    return "".join(f"{line}\n" for line in [*lines, *(w for w in wanted if w not in lines)])
 
 
 def _keep_downloads(project: Project, urls: tuple[str, ...]) -> None:

@@ -8,7 +8,7 @@ pixels never pass through the coordinator.
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
@@ -57,7 +57,7 @@ def ingest(project: Project, name: str = "survey") -> None:
     params = project.params
     settings = getattr(params, name).model_dump(mode="json", exclude={"folder", "labels"})
     with drafting(project.product(f"{name}.zarr")) as draft, Workers.from_environment() as workers:
-        reader = _Reader(project, workers, draft.scratch)
+        reader = _Reader(project, workers, draft.scratch, Lattice.from_settings(params.lattice))
         if name == "survey":
             pieces, origin = _survey(reader), str(params.survey.source)
         else:
@@ -108,11 +108,8 @@ class _Reader:
     project: Project
     workers: Workers
     scratch: Path
+    lattice: Lattice
     ids: UniqueIds = field(default_factory=UniqueIds)
-
-    @cached_property
-    def lattice(self) -> Lattice:
-        return Lattice.from_settings(self.project.params.lattice)
 
     def find(self, folder: Path, library: Library, more: Iterable[Path] = ()) -> Inputs:
         roots = [folder] if folder.exists() else []
@@ -205,7 +202,8 @@ def _calibrators(reader: _Reader) -> list[Pieces]:
             f"{settings.folder} holds spectra, such as {next(iter(loose.spectra))}, that no "
             "library includes. Add folder to calibrators.libraries in params.yaml."
         )
-    if {"miles", "survey"} <= set(settings.libraries) and _is_miles(project.product("survey.zarr")):
+    has_both = {"miles", "survey"} <= set(settings.libraries)
+    if has_both and read_attributes(project.product("survey.zarr"))["survey"] == "miles":
         raise StarloomError("calibrators.libraries has MILES twice: the survey is MILES too.")
 
     def own(folder: Path, inputs: Inputs, library: Library) -> Pieces:
@@ -233,10 +231,6 @@ def _calibrators(reader: _Reader) -> list[Pieces]:
         else:
             libraries.append(reader.public(item, [], []))
     return libraries
-
-
-def _is_miles(survey: Path) -> bool:
-    return bool(read_attributes(survey)["survey"] == "miles")
 
 
 def _labels(folder: Path, library: Library) -> list[Path]:

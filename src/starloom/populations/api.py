@@ -137,14 +137,14 @@ def population(
 
     synthesis = Synthesis(model, census, label_scale == "library", shared, sampling, filters)
     flat = {name: own.set_dims(sizes).values.ravel() for name, own in coords.items()}
-    light, totals = synthesis.of(isochrones, flat)
+    flux, empirical, magnitudes, totals = synthesis.of(isochrones, flat)
     dims, shape = (*sizes, "wavelength"), (*sizes.values(), len(sampling.wavelength))
     coords |= {k: _column(k, (), own) for k, own in shared.items()}
     coords |= {k: _column(k, dims[:-1], own.reshape(shape[:-1])) for k, own in totals.items()}
     coords["formed_mass"] = _column("formed_mass", (), 1.0)
-    for name, own, sun in zip(filters, light.magnitudes, synthesis.solar_magnitudes(), strict=True):
+    for name, own, sun in zip(filters, magnitudes, synthesis.solar_magnitudes(), strict=True):
         coords |= _photometry(name, own.reshape(shape[:-1]), sun, coords["surviving_mass"])
-    coords["empirical"] = _column("empirical", dims, light.empirical.reshape(shape))
+    coords["empirical"] = _column("empirical", dims, empirical.reshape(shape))
     in_library = sampling.interpolated(model.empirical) * ~sampling.outside
     coords["in_library"] = _column("in_library", dims[-1:], in_library)
     coords |= sampling.coords()
@@ -153,7 +153,7 @@ def population(
     attrs["label_scale"] = label_scale
     attrs["mass_range"] = f"{mass_range[0]:g} to {mass_range[1]:g} solar masses"
     attrs |= model.origin.provenance(model.name)
-    found = xr.DataArray(light.flux.reshape(shape), coords, dims, "flux", attrs)
+    found = xr.DataArray(flux.reshape(shape), coords, dims, "flux", attrs)
     warn_if_synthetic(found)
     return found
 

@@ -6,7 +6,6 @@ log g. All ages of one composition then use the same few thousand spectra.
 
 import warnings
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,16 +35,6 @@ Mixture = list[tuple[Isochrone, float]]
 """Isochrones, with weights that add up to 1."""
 
 
-class Light(NamedTuple):
-    """Of populations that formed one solar mass of stars."""
-
-    flux: Array
-    empirical: Array
-    """(population, returned pixel): erg/s/Å, and the share of that which rests on real stars."""
-    magnitudes: Array
-    """(filter, population): absolute, and at rest."""
-
-
 @dataclass(frozen=True)
 class Synthesis:
     """What all the populations of one call share."""
@@ -59,10 +48,11 @@ class Synthesis:
     sampling: Sampling
     filters: list[str]
 
-    def of(self, isochrones: Isochrones, grid: Labels) -> tuple[Light, dict[str, Array]]:
-        """The light, and the masses and luminosities in solar units, of some populations.
+    def of(self, isochrones: Isochrones, grid: Labels) -> tuple[Array, Array, Array, Labels]:
+        """Of populations of one solar mass, with the ``grid``'s age, mh, feh and perhaps alpha.
 
-        ``grid`` has the (population,) ``age``, ``mh``, ``feh`` and perhaps ``alpha``.
+        Gives the (population, returned pixel) flux in erg/s/Å, the share of it that rests on real
+        stars, (filter, population) absolute magnitudes at rest, and totals in solar units.
         """
         mixtures = list(map(isochrones.around, grid["age"], grid["mh"]))
         self._warn_of_missing_stars(mixtures, isochrones.name)
@@ -80,7 +70,7 @@ class Synthesis:
         for row, mixture in zip(sums, mixtures, strict=True):
             row += sum(share * self._totals(isochrone) for isochrone, share in mixture)
         totals = dict(zip(("surviving_mass", "remnant_mass", "luminosity"), sums.T, strict=True))
-        return Light(flux, empirical, magnitudes), totals
+        return flux, empirical, magnitudes, totals
 
     def solar_magnitudes(self) -> Array:
         """(filter,): of the model's own Sun."""

@@ -45,13 +45,11 @@ class SsfBuilder:
     def __init__(self, project: Project, name: str) -> None:
         self.project, self.name, self.settings = project, name, project.params.ssf
         self.rules, self.margin = self.settings.selection, self.settings.gp.margin * (name != WHOLE)
-        self.domain = ANY_STAR if name == WHOLE else Domain(name, self._ranges(name))
+        self.ranges = self.settings.model_dump(include=set(LABELS_OF))
+        self.domain = ANY_STAR if name == WHOLE else Domain(name, self.ranges[name])
         self.basis = Basis.open(project.product("basis.zarr"))
         self.spectra = project.product("survey.zarr")
         self.survey = describe(self.spectra, project.product("catalogue.zarr"), ["source"])
-
-    def _ranges(self, name: str) -> dict[str, tuple[float, float]]:
-        return getattr(self.settings, name).model_dump()
 
     @cached_property
     def calibrators(self) -> pd.DataFrame:
@@ -150,8 +148,8 @@ class SsfBuilder:
         grid_alone = lessons[0].before.flux(stars, "judged_")
         metrics["grid_alone"] = self.score(stars, grid_alone).figures
         judged = stars.table.filter(like="judged_").rename(columns=lambda k: k[len("judged_") :])
-        for name in LABELS_OF:
-            rows = within(self._ranges(name), judged)
+        for name, ranges in self.ranges.items():
+            rows = within(ranges, judged)
             metrics[f"range_of_{name}"] = self.score(stars, held_out.flux, rows).figures
         return store, metrics
 
