@@ -1,16 +1,13 @@
-import shutil
-import sys
+import runpy
 
 import pytest
-from support.shell import CHECKOUT, run
+from support.shell import CHECKOUT
 
 
-@pytest.mark.parametrize(
-    ("ci", "status", "outcome"), [("true", 1, "1 error"), ("", 0, "1 skipped")]
-)
-def test_missing_samples_fail_in_ci_and_are_skipped_elsewhere(tmp_path, ci, status, outcome):
-    tests = tmp_path / "checkout/tests"
-    tests.mkdir(parents=True)
-    shutil.copy(CHECKOUT / "tests/conftest.py", tests)
-    (tests / "test_it.py").write_text("def test_it(samples): pass")
-    assert outcome in run(tests, sys.executable, "-m", "pytest", env={"CI": ci}, status=status)
+@pytest.mark.parametrize(("ci", "outcome"), [("true", pytest.fail), ("", pytest.skip)])
+def test_missing_samples_fail_in_ci_and_are_skipped_elsewhere(monkeypatch, ci, outcome):
+    monkeypatch.setenv("CI", ci)
+    shared = runpy.run_path(CHECKOUT / "tests/conftest.py")["_shared"]
+    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as raised:
+        shared("absent")
+    assert raised.type is outcome.Exception
