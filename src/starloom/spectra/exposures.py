@@ -25,7 +25,7 @@ from starloom.spectra.observed import (
 )
 from starloom.spectra.plain import Opened, read_plain
 from starloom.spectra.readers import READERS, desi, mastar, sdss
-from starloom.tables.files import MAX_BYTES, READ_ERRORS, check_size, explain, open_bytes, read_head
+from starloom.tables.files import MAX_BYTES, READ_ERRORS, check_size, explain, open_bytes
 from starloom.tables.hdus import MAGIC, Hdu, hdus_in, read_hdus
 from starloom.tables.reader import other_tables
 
@@ -130,8 +130,9 @@ def _read(
     path: Path, stream: IO[bytes], columns: Mapping[str, str]
 ) -> Iterable[Exposure | Unreadable]:
     """Of a FITS file that is damaged part of the way, the spectra before the damage are kept."""
-    if not (head := read_head(path)):
+    if not (head := stream.read(len(MAGIC))):
         raise StarloomError("the file is empty")
+    stream.seek(0)
     if not head.startswith(MAGIC):
         return _by_its_reader(Opened(path.name, other_tables(path), (), columns))
     hdus: list[Hdu] = []

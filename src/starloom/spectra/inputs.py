@@ -26,7 +26,7 @@ FileMap = Callable[..., Iterator[Any]]
 the order. Its third argument gives the files that an item's task opens."""
 
 _FILES_A_TASK = 512
-_SURVEY = re.compile(rb"(?s)TELESCOP= '(LAMOST|SDSS)(?=.*(FIBERID|PLUG_RA) =)")
+_SURVEY = re.compile(rb"(?s)TELESCOP= '(LAMOST|SDSS)(?=.*?(FIBERID|PLUG_RA) =)")
 _NOT_DATA = re.compile(
     r"(\.|~\$|readme).*|(licen[sc]e|credits)(\.txt)?|thumbs\.db|desktop\.ini|.*\.(md|rst|dvc)"
 )

@@ -5,10 +5,14 @@ dvc.yaml's code dependencies and the caches' keys both come from here, so neithe
 
 import ast
 import hashlib
-from dataclasses import dataclass
+import os
+import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
+from starloom.store.cache import cache_folder
 from starloom.store.folders import sha256
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -18,8 +22,7 @@ _HUBS = ("starloom", "starloom.params")
 number, and the second only settings, which a stage or a cache tracks by their values."""
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """What a module's source says, but for its comments, docstrings and layout."""
 
     digest: str
@@ -54,7 +57,7 @@ class Code:
                     data.append(name)
             meaning.append(type(part).__name__)
             parts += [value for _, value in ast.iter_fields(part)]
-        return cls(hashlib.sha256("\n".join(meaning).encode()).hexdigest(), imports, data)
+        return cls(_hash(meaning), imports, data)
 
 
 def source_files(*modules: str) -> list[Path]:
@@ -86,16 +89,35 @@ def source_files(*modules: str) -> list[Path]:
 def code_key(*modules: str) -> str:
     """A hash that changes whenever one of the ``source_files`` of ``modules`` does.
 
-    Comments, docstrings and layout do not count.
+    Comments, docstrings and layout do not count. Parsing the files is slow, so the hash is kept in
+    the cache until any file of the package is touched.
     """
-    digests = (f"{path.as_posix()} {_digest(PACKAGE / path)}\n" for path in source_files(*modules))
-    return hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
+    state = _package_state()
+    kept = cache_folder("code-keys") / _hash([PACKAGE, sys.version, modules])
+    with suppress(OSError, ValueError):
+        key, check = kept.read_text("ascii").split()
+        if check == _hash([state, key]):
+            return key
+    key = _hash([(path.as_posix(), _digest(PACKAGE / path)) for path in source_files(*modules)])
+    with suppress(OSError):
+        kept.write_text(f"{key} {_hash([state, key])}", "ascii")
+    return key
+
+
+@cache
+def _package_state() -> str:
+    files = (file.stat() for file in files_in(PACKAGE))
+    return _hash(sorted((file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in files))
+
+
+def _hash(parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def files_in(path: Path) -> list[Path]:
     """A file itself, or the files under a folder of the package, without Python's caches."""
-    found = [path] if path.is_file() else path.rglob("*")
-    return [file for file in found if file.is_file() and file.parent.name != "__pycache__"]
+    folders = (entry for entry in os.walk(path) if not entry[0].endswith("__pycache__"))
+    return [path] if path.is_file() else [Path(top, n) for top, _, names in folders for n in names]
 
 
 def _digest(path: Path) -> str:

@@ -56,7 +56,9 @@ def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]
     """Every array of a store, by name and in memory, and the store's attributes."""
     dataset = open_store(path, kind)
     variables = dataset.variables.items()
-    return {str(n): np.require(v.values, None, ["C", "W"]) for n, v in variables}, dataset.attrs
+    # One chunk at a time reuses its buffers. All at once would take three times the memory.
+    with zarr.config.set({"async.concurrency": 1}):
+        return {str(n): np.require(v.values, None, ["C", "W"]) for n, v in variables}, dataset.attrs
 
 
 class _CheckedStore(WrapperStore[LocalStore]):

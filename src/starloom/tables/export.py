@@ -355,21 +355,22 @@ def _write_fits(path: Path, blocks: Blocks, about: About) -> None:
             table[name] = np.asarray(values, dtype)
         return table
 
-    def as_stored(table: Table) -> fits.BinTableHDU:
+    def as_stored(table: Table) -> tuple[fits.Header, Array]:
         table.write(file := io.BytesIO(), format="fits")
-        return fits.HDUList.fromstring(file.getvalue())[1]
+        hdu = fits.open(io.BytesIO(content := file.getvalue()))[1]
+        return hdu.header, np.frombuffer(content, np.uint8, hdu.size, hdu.fileinfo()["datLoc"])
 
-    empty = _described(as_table(blocks[0].head({about["dimension"]: 0})), about)
-    empty.meta = {"EXTNAME": about["dimension"].upper(), "CREATOR": "starloom"}
+    first = _described(as_table(blocks[0]), about)
+    first.meta = {"EXTNAME": about["dimension"].upper(), "CREATOR": "starloom"}
     for key in (key for key in _PROVENANCE if key in about["attrs"]):
-        empty.meta[_PROVENANCE[key]] = percent_encoded(str(about["attrs"][key]), "'&")
-    comments = empty.meta["comments"] = ["In text, %XX is a byte of UTF-8, as in a URL."]
-    for number, (name, column) in enumerate(empty.columns.items(), 1):
+        first.meta[_PROVENANCE[key]] = percent_encoded(str(about["attrs"][key]), "'&")
+    comments = first.meta["comments"] = ["In text, %XX is a byte of UTF-8, as in a URL."]
+    for number, (name, column) in enumerate(first.columns.items(), 1):
         if column.description:
-            empty.meta[f"TCOMM{number}"] = percent_encoded(column.description)
+            first.meta[f"TCOMM{number}"] = percent_encoded(column.description)
         masks = flag_masks(about["columns"][name])
         comments += [f"{name} & {mask}: {flag}" for flag, mask in masks.items()]
-    primary, header = fits.PrimaryHDU(), as_stored(empty).header
+    primary, (header, rows) = fits.PrimaryHDU(), as_stored(first)
     header["NAXIS2"] = sum(block.sizes[about["dimension"]] for block in blocks)
     # astropy may cut a doubled quote in two where it continues a card.
     primary.header[_ABOUT] = json.dumps(about).replace("'", r"\u0027")
@@ -377,9 +378,9 @@ def _write_fits(path: Path, blocks: Blocks, about: About) -> None:
         own["LONGSTRN"] = "OGIP 1.0", "Long text goes on in CONTINUE cards"
     primary.writeto(path)
     with fits.StreamingHDU(str(path), header) as stream:
-        for block in blocks:
-            if (rows := np.asarray(as_stored(as_table(block)).data)).size:
-                stream.write(rows.view(np.uint8))
+        later = (as_stored(as_table(block))[1] for block in blocks[1:])
+        for part in filter(len, chain([rows], later)):
+            stream.write(part)
 
 
 def _read_fits(path: Path) -> tuple[Columns, About]:

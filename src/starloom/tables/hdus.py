@@ -23,6 +23,7 @@ from starloom.tables.table import Table, with_medium
 MAGIC = b"SIMPLE  ="
 _BLOCK, _CARD = 2880, 80
 _END = re.compile(rb"(?s)(.{80})*?END[ \0]{5}")
+_CONTINUED = re.compile(rb"(?s).{80}(?:CONTINUE.{72})*")
 _MOST_HEADER_BLOCKS, _MOST_COLUMNS = 2000, 999
 _PRINTABLE = b" " * 32 + bytes(range(32, 127)) + b"?" * 129
 """A translation of bytes into those that astropy takes in a header."""
@@ -35,21 +36,47 @@ _RA_UNITS = {"deg": "(?i)deg", "h": r"(?i)\b(h|hrs?|hours?)\b"}
 """Only its comment tells a right ascension in decimal hours from one in degrees."""
 
 
+@lru_cache(maxsize=4096)
+def _keyword(image: bytes) -> str:
+    """A card's. A survey's files share most of their cards, so each is parsed only once."""
+    from astropy.io import fits
+
+    return str(fits.Card.fromstring(image.translate(_PRINTABLE)).rawkeyword.upper())
+
+
+@lru_cache(maxsize=4096)
+def _value(image: bytes) -> Any:
+    from astropy.io import fits
+
+    with parsing(StarloomError):
+        card = fits.Card.fromstring(image.translate(_PRINTABLE))
+        try:
+            value = card.rawvalue
+        except fits.VerifyError:  # Text without its quotes, for one.
+            card.verify("silentfix+ignore")
+            value = card.value
+        if str(value).startswith("=") and re.match(rb".{8}=[^ ]", image):  # no space after it
+            return _value(image[:9] + b" " + image[9:].rstrip())
+        if card.keyword in ("RA", "OBJRA", "RA_OBJ") and isinstance(value, int | float):
+            units = (unit for unit, sign in _RA_UNITS.items() if re.search(sign, card.comment))
+            return next((f"{value} {unit}" for unit in units), value)
+    if isinstance(value, str) and "?" in value:  # It may stand for a byte of an α.
+        typed = re.search(re.escape(value).replace(r"\?", "[^ ->@-~]").encode(), image)
+        return typed[0].decode(errors="backslashreplace") if typed else value
+    return "" if isinstance(value, fits.Undefined) else value
+
+
 class Header(Mapping[str, Any]):
     """A header's values, with "" for one that is blank. Long keywords come without HIERARCH."""
 
     def __init__(self, stored: bytes) -> None:
-        from astropy.io import fits
-
-        self._stored, self._cards, self._values = stored, dict[str, Any](), dict[str, Any]()
+        self._cards, end = dict[str, bytes](), _END.match(stored)
         with parsing(StarloomError):
-            for card in fits.Header.fromstring(stored.translate(_PRINTABLE)).cards:
-                self._cards.setdefault(card.rawkeyword.upper(), card)
+            for image in _CONTINUED.findall(stored, 0, end.end() if end else len(stored)):
+                self._cards.setdefault(_keyword(image), image)
 
     def __getitem__(self, key: str) -> Any:
-        if key not in self._values:
-            self._values[key] = self._parse(self._cards[key])
-        return self._values[key]
+        return _value(self._cards[key])
 
     def __contains__(self, key: object) -> bool:
         return key in self._cards
@@ -59,25 +86,6 @@ class Header(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._cards)
-
-    def _parse(self, card: Any) -> Any:
-        from astropy.io import fits
-
-        with parsing(StarloomError):
-            try:
-                value = card.rawvalue
-            except fits.VerifyError:  # Text without its quotes, for one.
-                card.verify("silentfix+ignore")
-                value = card.value
-            if str(value).startswith("=") and "= " not in card.image[:10]:  # no space after it
-                return self._parse(fits.Card.fromstring(f"{card.keyword:8}= {value[1:]}"))
-            if card.keyword in ("RA", "OBJRA", "RA_OBJ") and isinstance(value, int | float):
-                units = (unit for unit, sign in _RA_UNITS.items() if re.search(sign, card.comment))
-                return next((f"{value} {unit}" for unit in units), value)
-        if isinstance(value, str) and "?" in value:  # It may stand for a byte of an α.
-            typed = re.search(re.escape(value).replace(r"\?", "[^ ->@-~]").encode(), self._stored)
-            return typed[0].decode(errors="backslashreplace") if typed else value
-        return "" if isinstance(value, fits.Undefined) else value
 
     def count(self, key: str) -> int:
         """The value of a keyword that counts axes, pixels, columns or bytes."""
