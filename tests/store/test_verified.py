@@ -20,9 +20,7 @@ def piece(start):
 
 
 def write(path):
-    write_store(
-        map(piece, (0, 15)), path, "test", {"a": 1}, along="spectrum", chunks={"spectrum": 4}
-    )
+    write_store(map(piece, (0, 15)), path, "test", {"a": 1}, chunks={"spectrum": 4})
     return path
 
 

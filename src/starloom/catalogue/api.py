@@ -18,7 +18,9 @@ from starloom.catalogue.native import NativeFitter
 from starloom.catalogue.posterior import draws_of
 from starloom.errors import StarloomError
 from starloom.execution.fits import fit_spectra
+from starloom.io.spectra import concatenated
 from starloom.schema.spectra import PER_SPECTRUM, PIXELS
+from starloom.store.verified import completed
 
 Spectra = xr.Dataset | Iterable[xr.Dataset]
 
@@ -189,13 +191,13 @@ def _fitted(
             facts.append(piece[list(PER_SPECTRUM)])
             yield inputs.on_lattice(piece, fine.basis.lattice)
 
-    ready = _joined(list(prepared())) if whole or joint else prepared()
-    stars = number_stars(_joined(facts))[1] if joint else None
+    ready = concatenated(prepared()) if whole or joint else prepared()
+    stars = number_stars(concatenated(facts))[1] if joint else None
     fits = fit_spectra(
         ready, NativeFitter(fitter, fine) if is_split else fine, stars=stars, **options
     )
     of_labels = fitter if is_split else fine
-    return Builder(_joined(facts), fits, of_labels, params.catalogue, Placer.of(project))
+    return Builder(concatenated(facts), fits, of_labels, params.catalogue, Placer.of(project))
 
 
 def _until_readable(pieces: Iterator[xr.Dataset]) -> list[xr.Dataset]:
@@ -205,15 +207,10 @@ def _until_readable(pieces: Iterator[xr.Dataset]) -> list[xr.Dataset]:
         if (piece["read_error"].values == "").any():
             return [*found, piece]
         if piece.sizes["spectrum"]:  # its pixels hold nothing, so they need take no memory
-            empty = {n: xr.Variable((), np.array(v.missing, v.dtype)) for n, v in PIXELS.items()}
-            found.append(piece.assign({n: v.set_dims(piece[n].sizes) for n, v in empty.items()}))
+            found.append(completed(piece.drop_vars(PIXELS)))
     if not found:
         raise StarloomError("There are no spectra to fit")
     raise StarloomError(
         f"None of the {sum(piece.sizes['spectrum'] for piece in found):,} spectra could be read. "
         f"{found[0]['source'].values[0]}: {found[0]['read_error'].values[0]}"
     )
-
-
-def _joined(pieces: list[xr.Dataset]) -> xr.Dataset:
-    return pieces[0] if len(pieces) == 1 else xr.concat(pieces, "spectrum")

@@ -1,19 +1,19 @@
 """Choosing the fitter: a project's or the default one, on the lattice that the spectra need."""
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
 from starloom.errors import StarloomError
 from starloom.fitting.correction import Corrections, blank
 from starloom.fitting.fitter import Fitter, open_fitter, project_fitter
-from starloom.grid.basis import Basis
 from starloom.grid.default import cached_basis, default_basis
 from starloom.params import Params
 from starloom.params.fit import Fit
 from starloom.project import Project
 from starloom.spectral.lattice import Lattice
+from starloom.store.sources import files_in
 
 DEFAULT_CORRECTION = Path(__file__).parents[1] / "data" / "correction.zarr"
 _NATIVE_MODEL_ERROR = 0.03
@@ -44,37 +44,34 @@ def on_finer(fitter: Fitter, project: ProjectFolder, lattice: Lattice | None) ->
     if lattice is None:
         return fitter
     place = None if project is None else Project(Path(project))
-    basis = _project_basis(place, fitter.basis, lattice) if place else default_basis(lattice)
+    basis, params = fitter.basis, place.params if place else Params()
+    if place is None:
+        basis = default_basis(lattice)
+    elif basis.lattice != lattice:
+        from starloom.grid.source import load_models
+
+        identity = basis.key + params.models.model_dump_json()  # it is made again if these change
+        if basis.name == params.models.source == "starter":
+            identity = "starter"  # the same as outside a project, so the two share a cache
+        load = partial(load_models, place, lattice)
+        basis = cached_basis(load, identity, lattice, params.grid, params.basis)
     if fitter.corrections is None:
         return replace(fitter, basis=basis)
-    learning = (place.params if place else Params()).correction
+    learning = params.correction
     nothing = Corrections(
         learning.model_dump_json(), (blank(basis, learning, _NATIVE_MODEL_ERROR),), {}
     )
     return Fitter(basis, nothing, fitter.settings.model_copy(update={"elements": False}))
 
 
-def _project_basis(project: Project, own: Basis, lattice: Lattice) -> Basis:
-    """The basis of a project's models on another lattice, made again when its ``own`` changes."""
-    from starloom.grid.source import load_models
-
-    if own.lattice == lattice:
-        return own
-    params = project.params
-    identity = own.key + params.models.model_dump_json()
-    if own.name == params.models.source == "starter":
-        identity = "starter"  # the same as outside a project, so the two share a cache
-    return cached_basis(
-        lambda: load_models(project, lattice), identity, lattice, params.grid, params.basis
-    )
+def stores_of(project: Project | None) -> list[Path]:
+    """Those from which a project's fitter is read."""
+    return [project.product(f"{name}.zarr") for name in ("basis", "correction") if project]
 
 
 def _state(project: Project | None) -> frozenset[object]:
     """Changes with the files of a project's fitter."""
-    stores = (
-        [project.product(f"{name}.zarr") for name in ("basis", "correction")] if project else []
-    )
-    files = (file.stat() for store in stores for file in store.rglob("*") if file.is_file())
+    files = (file.stat() for store in stores_of(project) for file in files_in(store))
     return frozenset((file.st_dev, file.st_ino, file.st_size, file.st_ctime_ns) for file in files)
 
 

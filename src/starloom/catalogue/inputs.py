@@ -8,8 +8,9 @@ import xarray as xr
 
 from starloom.errors import StarloomError
 from starloom.schema import IDENTITY, QUANTITIES, Array
-from starloom.schema.spectra import PER_SPECTRUM, PIXELS
+from starloom.schema.spectra import PIXELS
 from starloom.spectral.lattice import Lattice
+from starloom.store.verified import completed
 
 _TOLERANCE = 0.01
 """Pixels."""
@@ -24,14 +25,7 @@ def checked(spectra: object) -> xr.Dataset:
         )
     if "spectrum" not in spectra.dims:
         spectra = spectra.expand_dims("spectrum")
-    spectra = spectra.transpose("spectrum", ...)
-    for name, kind in (PIXELS | PER_SPECTRUM).items():
-        if name not in spectra.variables:
-            like = spectra["flux" if name in PIXELS else "spectrum_id"]
-            spectra = spectra.assign(
-                {name: (like.dims, np.full(like.shape, kind.missing, kind.dtype))}
-            )
-    return spectra
+    return completed(spectra.transpose("spectrum", ...))
 
 
 def finer_lattice(spectra: xr.Dataset, usual: Lattice) -> Lattice | None:

@@ -5,7 +5,6 @@ they come from a copy of each spectrum on the usual lattice. The velocity, the r
 test for double lines come from the spectrum's own pixels.
 """
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,8 +39,7 @@ class NativeFitter:
     @property
     def key(self) -> str:
         """As ``Fitter.key``."""
-        parts = self.coarse.key, self.fine.key, code_key(__name__)
-        return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+        return f"{self.coarse.key} {self.fine.key} {code_key(__name__)}"
 
     def columns(self, spectra: xr.Dataset, joint: bool = False) -> Columns:
         """As ``Fitter.columns``."""

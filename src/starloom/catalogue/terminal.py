@@ -36,16 +36,8 @@ def short_table(catalogue: xr.Dataset) -> str:
     key = "spectrum_id" if "spectrum_id" in catalogue else "star_id"
     columns = [[key.removesuffix("_id"), *map(_printable, catalogue[key].values)]]
     for name, heading in _HEADINGS.items():
-        parts = (
-            catalogue[name].values,
-            catalogue[f"{name}_err_total"].values,
-            catalogue[VALID_WITH[name]].values,
-        )
-        if np.isfinite(parts[0]).any():
-            columns.append([heading, *map(_cell, *parts)])
-    if "vsini" in catalogue and np.isfinite(catalogue["vsini"].values).any():
-        rotation = (catalogue[name].values for name in ("vsini", "vsini_err", "valid"))
-        columns.append(["v sin i (km/s)", *map(_cell, *rotation)])
+        columns += _column(catalogue, heading, name, f"{name}_err_total", VALID_WITH[name])
+    columns += _column(catalogue, "v sin i (km/s)", "vsini", "vsini_err", "valid")
     notes = ["Errors are total."]
     if any("(" in cell for column in columns[1:] for cell in column[1:]):
         notes.append("A value in brackets is not valid.")
@@ -67,9 +59,7 @@ def _ages(catalogue: xr.Dataset, names: list[str]) -> list[str]:
     ages = (catalogue[name].values for name in ("age", "age_low", "age_high", "age_valid"))
     columns = [names, ["age (Gyr)", *map(age_text, *ages)]]
     for name, heading in _SIZE_HEADINGS.items():
-        parts = [catalogue[column].values for column in (name, f"{name}_err", "valid")]
-        if np.isfinite(parts[0]).any():
-            columns.append([heading, *map(_cell, *parts)])
+        columns += _column(catalogue, heading, name, f"{name}_err", "valid")
     note = "An age has its 68% interval, and is in brackets if that is mostly the prior's."
     return ["", *_aligned(columns), note]
 
@@ -101,6 +91,13 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.4g}"
     places = -math.floor(math.log10(error / 3))
     return " ± ".join(f"{round(x, places) + 0.0:.{max(places, 0)}f}" for x in (value, error))
+
+
+def _column(table: xr.Dataset, heading: str, value: str, *others: str) -> list[list[str]]:
+    """The column of a value, by its error and its validity; or none, if no row has one."""
+    if value not in table or not np.isfinite(table[value].values).any():
+        return []
+    return [[heading, *map(_cell, *(table[name].values for name in (value, *others)))]]
 
 
 def _cell(value: float, error: float, valid: bool) -> str:

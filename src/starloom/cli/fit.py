@@ -1,11 +1,9 @@
 """``starloom fit`` and ``starloom plot``. Every command imports this, so the rest comes lazily."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
-
-from starloom.errors import StarloomError
 
 _FORMATS = ".csv, .ecsv, .fits, .parquet, .vot or .zarr"
 
@@ -88,42 +86,10 @@ def fit(
 
     A run that is interrupted resumes when it is given the same files again.
     """
-    from starloom.cli.fit_files import Outputs, fit_files
+    options = dict(locals())
+    from starloom.cli.fit_files import fit_files
 
-    unstated: dict[str, Any] = {"resolving_power": resolving_power, "fwhm": fwhm, "air": air}
-    unstated |= {"frame": frame, "flux_calibration": flux_calibration}
-    fit_files(
-        [file.expanduser() for file in files],
-        Outputs(output, stars, models, overwrite),
-        unstated | {"columns": columns, "mask": mask},
-        labels=labels and labels.expanduser(),
-        native=native,
-        project=project,
-        method=method,
-        mcmc=mcmc,
-        priors=parse_priors(prior or []),
-        joint=joint,
-        jobs=jobs,
-        scheduler=scheduler,
-    )
-
-
-def parse_priors(texts: list[str]) -> dict[str, tuple[float, float]]:
-    """Priors such as ``"logg=2.5,0.02"``, as ``starloom.fit`` takes them."""
-    priors: dict[str, tuple[float, float]] = {}
-    for text in texts:
-        name, _, numbers = (part.strip() for part in text.partition("="))
-        try:
-            mean, error = map(float, numbers.split(","))
-        except ValueError:
-            raise StarloomError(
-                f"--prior {text}: write a name, a mean and an error, as in logg=2.5,0.02. An "
-                "error of 0 holds the value."
-            ) from None
-        if name in priors:
-            raise StarloomError(f"--prior is given twice for {name}")
-        priors[name] = mean, error
-    return priors
+    fit_files(**options)
 
 
 def plot(

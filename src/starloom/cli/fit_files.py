@@ -15,16 +15,20 @@ import xarray as xr
 from starloom.catalogue import api
 from starloom.catalogue.ages import Placer
 from starloom.catalogue.build import summary
+from starloom.catalogue.fitters import stores_of
 from starloom.catalogue.stars import combine_visits
 from starloom.catalogue.terminal import short_table, unreadable_files
 from starloom.errors import StarloomError
 from starloom.execution.memo import memo_until_done
 from starloom.execution.workers import Workers
 from starloom.grid.source import load_models
-from starloom.io.spectra import iter_spectra, native_lattice
+from starloom.io.spectra import as_settings, iter_spectra
+from starloom.params.spectra import Unstated
 from starloom.project import Project
 from starloom.report.provenance import with_provenance
+from starloom.spectra.exposures import named_files
 from starloom.spectra.inputs import Inputs, file_identity, find_inputs
+from starloom.spectra.standard import suited_lattice
 from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.store.atomic import check_target, replacing
 from starloom.tables.export import MAX_VALUES, check_size, write_table
@@ -84,20 +88,21 @@ class Outputs:
 
 def fit_files(
     files: list[Path],
-    outputs: Outputs,
-    unstated: dict[str, Any],
-    *,
     labels: Path | None,
     native: bool,
     project: Path | None,
+    prior: list[str] | None,
     **options: Any,
 ) -> None:
-    """Fit the spectra at or under ``files``. ``options`` go to ``starloom.fit``."""
+    """Each other option is for the ``Outputs``, the readers or ``starloom.fit``, by its name."""
+    outputs = Outputs(*map(options.pop, ("output", "stars", "models", "overwrite")))
+    unstated = {name: options.pop(name) for name in list(options) if name in Unstated.model_fields}
+    files, labels = [file.expanduser() for file in files], labels and labels.expanduser()
+    options["priors"] = _priors(prior or [])
     tables = [labels] if labels else []
     inputs = find_inputs(files, skip=tables)
     place = Project(project) if project else None
-    products = [place.product(f"{name}.zarr") for name in ("basis", "correction")] if place else []
-    outputs.check([*files, *tables, *products, *inputs.tables, *inputs.spectra.values()])
+    outputs.check([*files, *tables, *stores_of(place), *inputs.tables, *inputs.spectra.values()])
     usual = Lattice.from_settings(place.params.lattice) if place else DEFAULT_LATTICE
     finer = _finer_lattice(inputs, unstated, place, usual) if native else None
 
@@ -129,6 +134,24 @@ def fit_files(
     _print_results(catalogue, stars if outputs.stars else None, outputs)
 
 
+def _priors(texts: list[str]) -> dict[str, tuple[float, float]]:
+    """Priors such as ``"logg=2.5,0.02"``, as ``starloom.fit`` takes them."""
+    priors: dict[str, tuple[float, float]] = {}
+    for text in texts:
+        name, _, numbers = (part.strip() for part in text.partition("="))
+        try:
+            mean, error = map(float, numbers.split(","))
+        except ValueError:
+            raise StarloomError(
+                f"--prior {text}: write a name, a mean and an error, as in logg=2.5,0.02. An "
+                "error of 0 holds the value."
+            ) from None
+        if name in priors:
+            raise StarloomError(f"--prior is given twice for {name}")
+        priors[name] = mean, error
+    return priors
+
+
 def _print_results(catalogue: xr.Dataset, stars: xr.Dataset | None, outputs: Outputs) -> None:
     if catalogue.sizes["spectrum"] <= _FEW or not (outputs.catalogue or outputs.stars):
         print(short_table(catalogue), end="\n\n")
@@ -144,12 +167,9 @@ def _finer_lattice(
     inputs: Inputs, unstated: dict[str, Any], project: Project | None, usual: Lattice
 ) -> Lattice | None:
     """The lattice that suits the files and the models, unless the usual one is about as fine."""
-    if project is None:
-        lattice = native_lattice(inputs, **unstated)
-    else:
-        first, last = usual.wavelength[[0, -1]]
-        power = load_models(project).resolving_power
-        lattice = native_lattice(inputs, (first, last), power, **unstated)
+    settings, ends = as_settings(unstated), tuple(usual.wavelength[[0, -1]])
+    models = (ends, load_models(project).resolving_power) if project else ()
+    lattice = suited_lattice(named_files(inputs.spectra, settings.columns), settings, *models)
     return lattice if lattice.step < 0.8 * usual.step else None
 
 

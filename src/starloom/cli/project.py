@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from starloom.cli.predict import Remote
 from starloom.errors import StarloomError
 
 
@@ -113,9 +114,6 @@ def anchor(
 
 
 Repo = Annotated[str, Option(help="The project's folder or git URL.")]
-Remote = Annotated[
-    str | None, Option(help="Where the products are now, if the DVC remote has moved.")
-]
 
 
 def diff(

@@ -58,20 +58,18 @@ class Results(NamedTuple):
     within: Array | slice = slice(None)
     """Their rows in that file."""
 
-    def columns(self) -> Columns:
-        """The results, with or without their keys."""
-        if not isinstance(self.batch, Path):
-            return self.batch
-        if (records := _read(self.batch)) is None:
-            raise StarloomError(f"{self.batch} changed during the fit. Run it again.")
-        return as_columns(records[self.within])
-
 
 def gathered(parts: Sequence[Results]) -> Columns:
     """The results, in the order of the input."""
+    batches = []
+    for _, batch, within in parts:
+        if isinstance(batch, Path):
+            if (records := _read(batch)) is None:
+                raise StarloomError(f"{batch} changed during the fit. Run it again.")
+            batch = as_columns(records[within])
+        batches.append({name: values for name, values in batch.items() if name != KEY})
     order = np.argsort(np.concatenate([part.rows for part in parts]))
-    columns = joined([{n: v for n, v in part.columns().items() if n != KEY} for part in parts])
-    return {name: values[order] for name, values in columns.items()}
+    return {name: values[order] for name, values in joined(batches).items()}
 
 
 def save(batch: Columns, folder: Path) -> Path:

@@ -65,7 +65,7 @@ class Workers:
         # A worker of the user's own pool may have no children.
         self._jobs = 1 if multiprocessing.current_process().daemon else jobs or usual
         self._scheduler, self._is_chosen = scheduler, jobs is not None
-        self._given: dict[str, object] = {}
+        self._run, self._given = uuid.uuid4().hex, dict[str, object]()
         self._pool: Executor | None = None
         self._pool_size = 0
         self._scratch: Path | None = None
@@ -142,15 +142,12 @@ class Workers:
 
     def _share(self, given: object) -> str:
         """The name under which every worker will find the object in ``GIVEN``."""
-        for name, earlier in self._given.items():
-            if earlier is given:
-                return name
-        name = f"starloom-{uuid.uuid4().hex}"
-        self._given[name] = GIVEN[name] = given
-        self._stack.callback(GIVEN.pop, name, None)
-        self._stop_pool()  # local workers get such objects when they start
-        if self._cluster:
-            self._cluster.send(name, given)
+        if (name := f"starloom-{self._run}-{id(given)}") not in self._given:
+            self._given[name] = GIVEN[name] = given
+            self._stack.callback(GIVEN.pop, name, None)
+            self._stop_pool()  # local workers get such objects when they start
+            if self._cluster:
+                self._cluster.send(name, given)
         return name
 
     def _on_processes(self, task: Callable[[Item], Any], items: list[Item]) -> tuple[Any, ...]:

@@ -27,7 +27,7 @@ from starloom.spectra.inputs import FileMap, Inputs, find_inputs, here
 from starloom.spectra.join import Labels
 from starloom.spectra.library import datasets, read_parts, resample
 from starloom.spectra.observed import Named, Observed
-from starloom.spectra.standard import STARTER_POWER, STARTER_RANGE, suited_lattice
+from starloom.spectra.standard import suited_lattice
 from starloom.spectral.lattice import DEFAULT_LATTICE, Lattice
 from starloom.tables.labels import without_sentinels
 from starloom.tables.table import conversion
@@ -96,7 +96,7 @@ def read_spectra(
     >>> spectra["spectrum_id"].item(), spectra["read_error"].item()
     ('sun.csv', '')
     """
-    return _joined(iter_spectra(**locals()))
+    return concatenated(iter_spectra(**locals()))
 
 
 def iter_spectra(
@@ -113,30 +113,20 @@ def iter_spectra(
     A bad label table is refused before the first of them is given. ``paths`` may be the result of
     ``find_inputs``, and ``map_`` may read the files on other processes.
     """
-    settings = _settings(unstated)
+    settings = as_settings(unstated)
     given = [] if labels is None else [Path(labels).expanduser()]
     inputs, objects = _find(paths, skip=given)
+
+    def named() -> Iterator[Named]:
+        yield from named_files(inputs.spectra, settings.columns)
+        yield from _numbered(from_objects(objects))
+
     tables = Labels(inputs.tables, given, inputs.spectra)
-    tables.check(_named(inputs, objects, settings))
-    lattice = _lattice(_named(inputs, objects, settings), settings, lattice, native)
+    tables.check(named())
+    lattice = _lattice(named(), settings, lattice, native)
     from_files = read_parts(inputs, settings, lattice, tables, map_, _LARGEST)
     from_memory = resample(_numbered(from_objects(objects)), settings, lattice)
     return datasets(chain(from_files, from_memory), lattice, tables)
-
-
-def native_lattice(
-    paths: Any,
-    wavelengths: tuple[float, float] = STARTER_RANGE,
-    grid_resolving_power: float = STARTER_POWER,
-    **unstated: Any,
-) -> Lattice:
-    """The lattice that suits some files, for models of a range (vacuum Å) and a λ / FWHM.
-
-    ``unstated`` holds options of ``read_spectra``, such as ``resolving_power``.
-    """
-    settings = _settings(unstated)
-    spectra = _named(*_find(paths), settings)
-    return suited_lattice(spectra, settings, wavelengths, grid_resolving_power)
 
 
 def make_spectra(
@@ -188,7 +178,7 @@ def make_spectra(
     """
     options = {name: value for name, value in locals().items() if name in Unstated.model_fields}
     widths = {n: options[n] for n in ("resolving_power", "fwhm") if np.iterable(options[n])}
-    settings = _settings(options | dict.fromkeys(widths, 1))  # The arrays take precedence.
+    settings = as_settings(options | dict.fromkeys(widths, 1))  # The arrays take precedence.
     if widths:
         settings = settings.model_copy(update=dict.fromkeys(widths))
     objects = wavelength if isinstance(wavelength, list | tuple) and wavelength else [wavelength]
@@ -201,7 +191,7 @@ def make_spectra(
         return _numbered(from_arrays(wavelength, flux, ivar, **widths))
 
     lattice = _lattice(spectra(), settings, lattice, native)
-    made = _joined(datasets(resample(spectra(), settings, lattice), lattice))
+    made = concatenated(datasets(resample(spectra(), settings, lattice), lattice))
     for name, values in known.items():
         made[f"known_{name}"].values[:] = _known_column(name, values, made.sizes["spectrum"])
     return made
@@ -221,7 +211,7 @@ def _known_column(name: str, values: Any, count: int) -> Array:
     return without_sentinels(plain, name)
 
 
-def _find(paths: Any, skip: Iterable[Path] = ()) -> tuple[Inputs, list[Any]]:
+def _find(paths: Any, skip: Iterable[Path]) -> tuple[Inputs, list[Any]]:
     """The files, and the specutils objects, that ``paths`` stands for."""
     single = isinstance(paths, str | os.PathLike) or is_spectrum_object(paths)
     items = [] if isinstance(paths, Inputs) else [paths] if single else list(paths)
@@ -233,10 +223,6 @@ def _find(paths: Any, skip: Iterable[Path] = ()) -> tuple[Inputs, list[Any]]:
     return inputs, objects
 
 
-def _named(inputs: Inputs, objects: list[Any], settings: Unstated) -> Iterator[Named]:
-    return chain(named_files(inputs.spectra, settings.columns), _numbered(from_objects(objects)))
-
-
 def _lattice(
     spectra: Iterable[Named], settings: Unstated, lattice: Lattice | None, native: bool
 ) -> Lattice:
@@ -245,7 +231,8 @@ def _lattice(
     return suited_lattice(spectra, settings) if native else lattice or DEFAULT_LATTICE
 
 
-def _settings(values: dict[str, Any]) -> Unstated:
+def as_settings(values: dict[str, Any]) -> Unstated:
+    """Options of ``read_spectra``, such as ``resolving_power``, checked and in Å."""
     if values.get("fwhm") is not None:
         values = values | {"fwhm": float(in_angstroms(values["fwhm"]))}
     if hasattr(values.get("mask"), "unit"):
@@ -260,7 +247,8 @@ def _numbered(spectra: Iterable[Observed]) -> Iterator[Named]:
     return (Named(str(row), [""], [observed]) for row, observed in enumerate(spectra))
 
 
-def _joined(pieces: Iterable[xr.Dataset]) -> xr.Dataset:
+def concatenated(pieces: Iterable[xr.Dataset]) -> xr.Dataset:
+    """Consecutive spectra as one dataset."""
     found = list(pieces)
     if not found:
         raise StarloomError("There are no spectra: the stack has no rows.")

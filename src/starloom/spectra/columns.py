@@ -131,12 +131,14 @@ def read_columns(
     pixels |= {"sigma": cells["predisp"]} if "predisp" in cells else {}
     pixels |= {"fwhm": fwhm_of_wdisp(cells["wdisp"], wavelength)} if "wdisp" in cells else {}
     pixels |= {key: cells[key] for key in ["resolving_power"] if key in cells}
-    if "fwhm" in cells and (not unit["fwhm"] or units.is_length(unit["fwhm"])):
-        fwhm = cells["fwhm"] * (units.angstroms_in(unit["fwhm"]) or size)
-        if unit["fwhm"] or "fwhm" in (named or {}):
-            pixels["fwhm"] = fwhm
-        elif fwhm.shape == flux.shape:  # One number a spectrum is its width along the slit.
-            pixels["presumed_fwhm"] = fwhm
+    if "fwhm" in cells and unit["fwhm"]:
+        with suppress(StarloomError):  # It may be in km/s, pixels or arcseconds.
+            if length := units.angstroms_in(unit["fwhm"]):
+                pixels["fwhm"] = cells["fwhm"] * length
+    elif "fwhm" in cells and "fwhm" in (named or {}):
+        pixels["fwhm"] = cells["fwhm"] * size
+    elif "fwhm" in cells and cells["fwhm"].shape == flux.shape:  # Else it is along the slit.
+        pixels["presumed_fwhm"] = cells["fwhm"] * size
     facts["lsf_measured"] = bool({"predisp", "wdisp"} & cells.keys())
 
     others = [heading for heading in table.headings if heading not in roles.values()]

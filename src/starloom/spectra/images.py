@@ -229,8 +229,9 @@ def _multispec(header: Keywords, shape: tuple[int, ...]) -> Array:
 
     The format is IRAF's (Valdes 1993; ``help specwcs`` in IRAF).
     """
-    cards = (key for key in header if re.fullmatch(r"WAT2_\d+|WAT2\d{4}", key))
-    text = "".join(str(header[key]).ljust(_CARD) for key in sorted(cards, key=_card_number))
+    cards = [key for key in header if re.fullmatch(r"WAT2_\d+|WAT2\d{4}", key)]
+    cards.sort(key=lambda key: int(key[4:].lstrip("_")))
+    text = "".join(str(header[key]).ljust(_CARD) for key in cards)
     solutions = dict(re.findall(r'spec(\d+) *= *"([^"]*)"', text))
     # An image may be a section of the one for which the solution was found.
     pixel = (np.arange(shape[-1]) + 1 - number(header.get("LTV1", 0))) / number(
@@ -245,10 +246,6 @@ def _multispec(header: Keywords, shape: tuple[int, ...]) -> Array:
     except (KeyError, IndexError, ValueError, ArithmeticError) as error:
         raise StarloomError("the image has no wavelengths: its WAT2 cards give none") from error
     return np.array(rows) * (_axis_unit(header) or 1)
-
-
-def _card_number(key: str) -> int:
-    return int(key[4:].lstrip("_"))
 
 
 def _solution(fields: list[float], pixel: Array) -> Array:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -28,8 +28,6 @@ from starloom.spectra.register import Register, Row, UniqueIds
 from starloom.spectra.standard import standardise
 from starloom.spectral.lattice import Lattice
 from starloom.store.rows import PIXEL_BLOCK
-
-Item = TypeVar("Item")
 
 _ITEMS_A_TASK = 128
 _BYTES_A_TASK = 32_000_000
@@ -136,10 +134,9 @@ def _size(group: Group) -> int:
         return 0
 
 
-def _batches(sized: Iterable[tuple[Item, int]]) -> Iterator[list[Item]]:
+def _batches(sized: Iterable[tuple[Group | Named, int]]) -> Iterator[list[Group | Named]]:
     """Items, each with its size in bytes, in lists that are worth a task."""
-    task: list[Item] = []
-    total = 0
+    task, total = [], 0
     for item, size in sized:
         task.append(item)
         total += size

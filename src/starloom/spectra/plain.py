@@ -120,7 +120,8 @@ def _sources(file: Opened) -> list[tuple[Table, Iterator[Observed]]]:
     images = [hdu for hdu in file.hdus if hdu.is_image]
     groups = image_groups(images, named)
     if any(_has_spectrum(table, named) for table in tables):
-        groups = [group for group in groups if _is_one_spectrum(*group.values())]
+        single = [hdu for hdu in images if has_axis(hdu) and len(hdu.shape) == 1]
+        groups = [group for group in groups if next(iter(group.values())) in single]
     elif groups:
         tables = []
         if not any(map(has_axis, images)) or "wavelength" not in named:  # else they are a table's
@@ -132,10 +133,6 @@ def _sources(file: Opened) -> list[tuple[Table, Iterator[Observed]]]:
     headers = [inherit(t, file.header) if isinstance(t, Hdu) else t.meta for t in tables]
     found = [(t, read_columns(t, h, named)) for t, h in zip(tables, headers, strict=True)]
     return found + [(next(iter(g.values())), read_image(g, file.header, named)) for g in groups]
-
-
-def _is_one_spectrum(flux: Hdu, *_: Hdu) -> bool:
-    return has_axis(flux) and len(flux.shape) == 1
 
 
 def _has_spectrum(table: Table, named: Mapping[str, str]) -> bool:

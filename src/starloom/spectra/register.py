@@ -14,6 +14,7 @@ from starloom.spectra.join import Labels
 from starloom.tables.labels import without_sentinels
 
 RADIUS = math.radians(1 / 3600)
+_CELL = 8 * RADIUS
 _Point = tuple[float, float, float]
 
 
@@ -63,7 +64,7 @@ class Sky:
             return self._unplaced.setdefault(target, new.star_id) if target else new.star_id
         ra, dec = math.radians(ra), math.radians(dec)
         point = (math.cos(dec) * math.cos(ra), math.cos(dec) * math.sin(ra), math.sin(dec))
-        reach = [{self._cell(x - RADIUS), self._cell(x + RADIUS)} for x in point]
+        reach = [{(x - RADIUS) // _CELL, (x + RADIUS) // _CELL} for x in point]
         # Each visit is filed under its target and under None, so a crowded pointing stays quick.
         cells = product([target, ""] if target else [None], *reach)
         near = (
@@ -77,14 +78,10 @@ class Sky:
         star.target = star.target or target
         self._ids.add(star.star_id)
         for key in (None, target) if distance > RADIUS / 5 else ():
-            filed = self._cells.get(own := hash((key, *map(self._cell, point))), ())
+            filed = self._cells.get(own := hash((key, *(x // _CELL for x in point))), ())
             if key is not None or all(math.dist(point, place) > RADIUS / 5 for place, _ in filed):
                 self._cells[own] = (*filed, (point, star))
         return star.star_id
-
-    @staticmethod
-    def _cell(coordinate: float) -> int:
-        return math.floor(coordinate / (8 * RADIUS))
 
 
 class UniqueIds:

@@ -39,8 +39,6 @@ NO_RESOLUTION = (
     "the resolution is not stated: give --resolving-power or --fwhm "
     "(resolving_power or fwhm in Python and params.yaml)"
 )
-STARTER_RANGE = (3513.0, 10_580.0)
-STARTER_POWER = 10_000.0
 _MARGIN = 0.0025
 """In log10 λ, or 1700 km/s: room beyond the data for their velocity, and inside the models for
 the wings of their lines."""
@@ -269,15 +267,16 @@ def _line_width(
 def suited_lattice(
     spectra: Iterable[Named],
     unstated: Unstated,
-    wavelengths: tuple[float, float] = STARTER_RANGE,
-    resolving_power: float = STARTER_POWER,
+    wavelengths: tuple[float, ...] = (3513.0, 10_580.0),
+    resolving_power: float = 10_000.0,
 ) -> Lattice:
     """The coarsest of a few lattices that covers the spectra and leaves their lines unsmoothed.
 
     Parameters
     ----------
     wavelengths, resolving_power
-        The range in vacuum Å, and the λ / FWHM, of the models. The lattice stays within both.
+        The range in vacuum Å, and the λ / FWHM, of the models; by default the starter grid's. The
+        lattice stays within both.
     """
     default = DEFAULT_LATTICE
     low, high, sharpest = math.inf, -math.inf, 0.0

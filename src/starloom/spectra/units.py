@@ -68,9 +68,3 @@ def calibration_of(text: str) -> Calibration | None:
         # erg/s/cm² alone may be λ F_λ, or F_λ cut short, so the continuum's slope is not known.
         return "absolute" if _PER_LENGTH.search(text) else "relative"
     return "absolute" if _DENSITIES.search(text) else None
-
-
-def is_length(unit: str) -> bool:
-    """Whether a unit is Å, nm or the like, and not km/s, pixels or arcseconds."""
-    named = {word for names in LENGTHS.values() for word in names.split()} & set(words(unit))
-    return bool(named) and not _INVERSE.search(unit.lower())

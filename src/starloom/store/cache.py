@@ -26,12 +26,10 @@ def cache_folder(*names: str) -> Path:
         The path of a subfolder, such as ``"products"``.
     """
     folder = user_cache_path("starloom").joinpath(*names)
-    try:
+    with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
-    except OSError:
-        pass
     folder = _private_folder(Path(tempfile.gettempdir())).joinpath(*names)
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -1,21 +1,17 @@
 """The rows of a table: their chunks, reading some of them, and holding them in scratch files."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from starloom.schema import Array
 from starloom.schema.fits import Columns
-
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
 
 BLOCK = 16_384
 """Rows in a chunk of a column. DVC's time goes by the file, so chunks are few and large."""
@@ -44,7 +40,6 @@ def frame_of(table: xr.Dataset, names: Iterable[str], rows: Array | None = None)
     rows
         (row,): the numbers of the rows to read, which become the index. By default, all.
     """
-    import pandas as pd
 
     def column(name: str) -> pd.Series:
         whole = table[[name]] if rows is None else table[[name]].isel(spectrum=rows)
@@ -78,7 +73,7 @@ class Spooled:
     rows: range
 
     @classmethod
-    def of(cls, columns: Columns, scratch: Path) -> Spooled:
+    def of(cls, columns: Columns, scratch: Path) -> Self:
         """Write the columns to a new file in that folder."""
         np.save(path := scratch / f"{uuid.uuid4().hex}.npy", records := as_records(columns))
         return cls(path, range(len(records)))
@@ -86,7 +81,7 @@ class Spooled:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: slice) -> Spooled:
+    def __getitem__(self, rows: slice) -> Self:
         return replace(self, rows=self.rows[rows])
 
     def read(self) -> Columns:

@@ -98,7 +98,8 @@ def code_key(*modules: str) -> str:
         key, check = kept.read_text("ascii").split()
         if check == _hash([state, key]):
             return key
-    key = _hash([(path.as_posix(), _digest(PACKAGE / path)) for path in source_files(*modules)])
+    files = {path.as_posix(): PACKAGE / path for path in source_files(*modules)}
+    key = _hash({n: _code(f).digest if f.suffix == ".py" else sha256(f) for n, f in files.items()})
     with suppress(OSError):
         kept.write_text(f"{key} {_hash([state, key])}", "ascii")
     return key
@@ -118,10 +119,6 @@ def files_in(path: Path) -> list[Path]:
     """A file itself, or the files under a folder of the package, without Python's caches."""
     folders = (entry for entry in os.walk(path) if not entry[0].endswith("__pycache__"))
     return [path] if path.is_file() else [Path(top, n) for top, _, names in folders for n in names]
-
-
-def _digest(path: Path) -> str:
-    return _code(path).digest if path.suffix == ".py" else sha256(path)
 
 
 @cache

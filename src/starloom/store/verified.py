@@ -6,7 +6,7 @@ Stores hold no times and no absolute paths.
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -48,8 +48,13 @@ def open_store(path: Path, kind: str, load_text: bool = True) -> xr.Dataset:
     dataset.attrs = attrs
     if attrs["format_version"] == 1:
         dataset.attrs |= _lattice_attributes(dataset)
-    is_earlier = attrs["format_version"] < FORMAT_VERSION
-    return _completed(dataset) if kind == "spectra" and is_earlier else dataset
+    if kind != "spectra" or attrs["format_version"] == FORMAT_VERSION:
+        return dataset
+    if "library" not in dataset:
+        is_miles = [source.startswith("MILES_res2.50_star_") for source in dataset["source"].values]
+        names = np.where(is_miles, "MILES", "").astype(object)
+        dataset["library"] = "spectrum", names, PER_SPECTRUM["library"].attrs
+    return completed(dataset)
 
 
 def read_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -94,17 +99,14 @@ def _manifest_sealed(folder: Path, seal: str) -> Manifest:
     return manifest
 
 
-def _completed(spectra: xr.Dataset) -> xr.Dataset:
-    """Spectra of an earlier format, with today's variables at the values that mean "not known"."""
+def completed(spectra: xr.Dataset) -> xr.Dataset:
+    """The spectra, with any variable of the schema that they lack as "not known", in no memory."""
     added = {}
-    for name in sorted((PER_SPECTRUM | PIXELS).keys() - spectra.variables.keys()):
-        kind = (PER_SPECTRUM | PIXELS)[name]
-        like = spectra["flux" if name in PIXELS else "source"]
-        values = np.broadcast_to(np.array(kind.missing, kind.dtype), like.shape)
-        if name == "library":
-            is_miles = [source.startswith("MILES_res2.50_star_") for source in like.values]
-            values = np.where(is_miles, "MILES", "").astype(object)
-        added[name] = like.dims, values, kind.attrs
+    for name, kind in (PIXELS | PER_SPECTRUM).items():
+        if name not in spectra.variables:
+            dims = ("spectrum", "wavelength") if name in PIXELS else ("spectrum",)
+            missing = xr.Variable((), np.array(kind.missing, kind.dtype), kind.attrs)
+            added[name] = missing.set_dims({dim: spectra.sizes.get(dim, 1) for dim in dims})
     return spectra.assign(added)
 
 
@@ -114,17 +116,16 @@ def write_store(
     kind: str,
     params: Mapping[str, Any] | None = None,
     *,
-    along: str = "spectrum",
     chunks: Mapping[str, int] | None = None,
 ) -> None:
-    """Write a dataset, or pieces of one that follow each other ``along`` their first dimension.
+    """Write a dataset, or pieces of one that follow each other along "spectrum".
 
     ``chunks`` splits the named dimensions; all others are stored whole. Pieces are written one
     at a time, so memory does not grow with their number.
     """
     pieces = iter([pieces] if isinstance(pieces, xr.Dataset) else pieces)
-    draft, first = Draft(path, along), next(pieces)
-    draft.begin(first, lambda _: chunks or {})
+    draft, first = Draft(path, along := "spectrum"), next(pieces)
+    draft.begin(first, chunks or {})
     start = first.sizes.get(along, 0)
     for piece in pieces:
         draft.resize(stop := start + piece.sizes[along])
@@ -148,19 +149,24 @@ class Draft:
         return self.path.parent
 
     def begin(
-        self, dataset: xr.Dataset, chunks_of: Callable[[xr.Variable], Mapping[str, int]]
+        self, dataset: xr.Dataset, chunks: Mapping[str, int], of_pixels: Mapping[str, int] = {}
     ) -> None:
-        """Write the first rows, and all that does not lie along the rows."""
+        """Write the first rows, and all that does not lie along the rows.
+
+        Variables that lie along "wavelength" take the chunks ``of_pixels``, if any are given.
+        """
         dataset = _with_plain_text(dataset).assign_attrs(_lattice_attributes(dataset))
-        encoding = {name: _encoding(v, chunks_of(v)) for name, v in dataset.variables.items()}
+        encoding: dict[Any, dict[str, Any]] = {}
+        for name, variable in dataset.variables.items():
+            own: Any = of_pixels if of_pixels and "wavelength" in variable.dims else chunks
+            encoding[name] = {"chunks": [own.get(d, max(n, 1)) for d, n in variable.sizes.items()]}
+            if variable.dtype.kind == "f" and variable.ndim > 1:
+                encoding[name]["compressors"] = BloscCodec(cname="lz4", shuffle="shuffle")
         dataset.to_zarr(self.path, mode="w", encoding=encoding, consolidated=False, zarr_format=3)
 
     def lay_out(self, example: xr.Dataset, rows: int) -> None:
         """Begin a table of so many rows, like the first of ``example``, in a survey's chunks."""
-        self.begin(
-            example.isel({self.along: slice(1)}),
-            lambda variable: {self.along: PIXEL_BLOCK if "wavelength" in variable.dims else BLOCK},
-        )
+        self.begin(example.head({self.along: 1}), {self.along: BLOCK}, {self.along: PIXEL_BLOCK})
         if rows != 1:
             self.resize(rows)
 
@@ -202,7 +208,7 @@ class Draft:
             "parameters": json.dumps(params, sort_keys=True),
             FILES: json.dumps(checksums),
         }
-        _reseal(self.path, lambda attrs: attrs | origin)
+        add_attributes(self.path, {}, origin)
 
 
 @contextmanager
@@ -214,14 +220,10 @@ def drafting(path: Path, along: str = "spectrum") -> Iterator[Draft]:
         yield Draft(draft.resolve(), along)
 
 
-def add_attributes(path: Path, more: Mapping[str, Any]) -> None:
-    """Give a store those of the attributes that it lacks, and seal it again."""
-    _reseal(path, lambda attrs: dict(more) | attrs)
-
-
-def _reseal(path: Path, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+def add_attributes(path: Path, more: Mapping[str, Any], instead: Mapping[str, Any] = {}) -> None:
+    """Give a store those of ``more`` attributes that it lacks, and all of ``instead``; seal it."""
     group = zarr.open_group(path, mode="r+", use_consolidated=False)
-    attrs = change({key: value for key, value in group.attrs.items() if key != SEAL})
+    attrs = {key: value for key, value in {**more, **group.attrs, **instead}.items() if key != SEAL}
     group.attrs.put(attrs | {SEAL: seal_of(attrs)})
 
 
@@ -239,11 +241,3 @@ def _lattice_attributes(dataset: xr.Dataset) -> dict[str, Any]:
     except StarloomError:  # a prediction may lie on any wavelengths
         return {}
     return {f"lattice_{name}": value for name, value in asdict(lattice).items()}
-
-
-def _encoding(variable: xr.Variable, chunks: Mapping[str, int]) -> dict[str, Any]:
-    sizes = variable.sizes.items()
-    encoding: dict[str, Any] = {"chunks": tuple(chunks.get(str(d), max(n, 1)) for d, n in sizes)}
-    if variable.dtype.kind == "f" and variable.ndim > 1:
-        encoding["compressors"] = BloscCodec(cname="lz4", shuffle="shuffle")
-    return encoding

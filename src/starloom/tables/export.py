@@ -4,8 +4,6 @@ Each format has a writer and a reader here. A row stays one row whatever its tex
 format cannot keep a character, the writer escapes it and the reader restores it.
 """
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -14,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -29,9 +27,6 @@ from starloom.schema.fits import Columns, joined
 from starloom.store.atomic import TABLE_SUFFIXES, replacing
 from starloom.store.verified import open_store, write_store
 from starloom.tables.files import naming
-
-if TYPE_CHECKING:
-    from astropy.table import Table
 
 _UCDS = {
     "spectrum_id": "meta.id;meta.main",
@@ -146,7 +141,7 @@ def write_table(
     pieces = iter([table] if isinstance(table, xr.Dataset) else table)
     with replacing(path, overwrite) as draft:
         if path.suffix.lower() == ".zarr":
-            write_store(pieces, draft, kind, along="spectrum", chunks=chunks)
+            write_store(pieces, draft, kind, chunks=chunks)
         else:
             first = next(pieces)
             write, _ = _FORMATS[path.suffix.lower()]
@@ -220,8 +215,8 @@ def _with_text(columns: Columns, change: Callable[[str], str]) -> Columns:
     return changed
 
 
-def _described(table: Table, about: About) -> Table:
-    """With units and meanings, for FITS and VOTable. Neither standard knows the dex."""
+def _described(table: Any, about: About) -> Any:
+    """astropy's table with units and meanings, for FITS and VOTable. Neither knows the dex."""
     for name, column in table.columns.items():
         unit, meaning = (about["columns"][name].get(key, "") for key in ("units", "long_name"))
         if unit.startswith("dex"):

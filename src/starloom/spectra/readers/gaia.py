@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from starloom.schema import Array
 from starloom.spectra.keywords import first_of, number, pointing
 from starloom.spectra.observed import Exposure, Observed, Unreadable
 from starloom.spectra.plain import Opened
@@ -15,32 +15,25 @@ RVS_POWER = 11_500
 _TOO_COARSE = (
     "Gaia XP spectra are too coarse: at a resolving power below 100 they show no lines to fit"
 )
-
-
-class _Pixels(NamedTuple):
-    """Evenly spaced wavelengths in nm, which the tables of arrays leave out."""
-
-    first: int
-    last: int
-    size: int
-
-
-_RVS, _XP = _Pixels(846, 870, 2401), _Pixels(336, 1020, 343)
+_RVS, _XP = np.linspace(846, 870, 2401), np.linspace(336, 1020, 343)
+"""The wavelengths in nm, which the tables of arrays leave out."""
 
 
 def read(file: Opened) -> Iterator[Exposure | Unreadable] | None:
-    if any(table.has("BP_COEFFICIENTS") or _sampling(table) for table in file.tables[:1]):
-        return _spectra(file)
-    return None
+    return _spectra(file) if any(map(_is_ours, file.tables[:1])) else None
 
 
-def _sampling(table: Table) -> _Pixels | None:
+def _is_ours(table: Table) -> bool:
+    return table.has("BP_COEFFICIENTS") or _sampling(table) is not None
+
+
+def _sampling(table: Table) -> Array | None:
     if table.has("WAVELENGTH", "FLUX"):
         values = table.flat("WAVELENGTH")[0]
         kinds = (_RVS, _XP) if table.has("FLUX_ERROR") else (_XP,)
         for kind in (kind for kind in kinds if values.size and values.size % kind.size == 0):
-            ends, usual = values[[0, kind.size - 1]], (kind.first, kind.last)
-            if np.allclose(ends, usual) or (kind == _XP and np.allclose(ends / 10, usual)):
+            ends, usual = values[[0, kind.size - 1]], kind[[0, -1]]
+            if np.allclose(ends, usual) or (kind is _XP and np.allclose(ends / 10, usual)):
                 return kind
     if table.has("WAVELENGTH") or not table.has("FLUX", "FLUX_ERROR"):
         return None
@@ -50,19 +43,17 @@ def _sampling(table: Table) -> _Pixels | None:
 
 def _spectra(file: Opened) -> Iterator[Exposure | Unreadable]:
     """RVS spectra are normalised, in vacuum, and shifted to the star's rest frame."""
-    for table in file.tables:
+    for table in filter(_is_ours, file.tables):
         sampling = _sampling(table)
-        if not sampling and not table.has("BP_COEFFICIENTS"):
-            continue
-        step = sampling.size if sampling and table.numbers(table.find("FLUX")).ndim == 1 else 1
-        stars = _stars(table, step)
-        if sampling != _RVS:
+        is_long = sampling is not None and table.numbers(table.find("FLUX")).ndim == 1
+        stars = _stars(table, np.size(sampling) if is_long else 1)
+        if sampling is not _RVS:
             yield from (Unreadable(_TOO_COARSE, name) for name, _ in stars)
             continue
         flux, error = (cells.reshape(-1, _RVS.size) for cells in table.flat("FLUX", "FLUX_ERROR"))
         for row, (name, place) in enumerate(stars):
             star = Observed(
-                10 * np.linspace(*_RVS),
+                10 * _RVS,
                 flux[row],
                 np.divide(1, error[row] ** 2, out=np.zeros(_RVS.size), where=error[row] > 0),
                 air=False,
