@@ -10,7 +10,9 @@ from support.mastar import MASTAR
 from support.spectrum_files import POWER, Star
 
 from starloom import make_spectra, read_spectra
-from starloom.io.spectra import native_lattice
+from starloom.params.spectra import Unstated
+from starloom.spectra.exposures import named_files
+from starloom.spectra.standard import suited_lattice
 from starloom.spectral.lsf import SHARPEST
 from starloom.spectral.resample import Resampled, join_segments
 
@@ -120,8 +122,9 @@ def test_similar_files_share_a_native_lattice_within_the_models_range(tmp_path):
     for name, (first, last) in {"a": (6100, 6800), "b": (6110, 6790), "c": (14e3, 16e3)}.items():
         wave = np.arange(first, last, 0.2)
         files.text(tmp_path / name, "wave,flux", wave, 2 + np.sin(wave))
-    a, b = (native_lattice(tmp_path / name, resolving_power=7500) for name in "ab")
+    a, b, c = (named_files({name: tmp_path / name}) for name in "abc")
+    a, b = (suited_lattice(one, Unstated(resolving_power=7500)) for one in (a, b))
     assert a == b and 5900 < a.wavelength[0] < a.wavelength[-1] < 7000
-    infrared = native_lattice(tmp_path, (15_000, 17_000), 30_000, resolving_power=22_500)
+    infrared = suited_lattice(c, Unstated(resolving_power=22_500), (15_000, 17_000), 30_000)
     assert 15_000 < infrared.wavelength[0] < 15_100 and 16_000 < infrared.wavelength[-1] < 17_000
     assert infrared.pixel_speed < 8.1

@@ -122,6 +122,7 @@ def _results(
     """Fit what the memo lacks."""
     remembered: list[Results] = []
     fitted: list[Results] = []
+    fit = partial(_fit, folder=memo.folder)
 
     def unfitted() -> Iterator[xr.Dataset]:
         for batch in batches:
@@ -133,7 +134,7 @@ def _results(
 
     # With disable=None, only a terminal shows the bar.
     with tqdm(desc="Fitting", total=total, leave=False, disable=None if progress else True) as bar:
-        for results in share(partial(_fit, folder=memo.folder), unfitted() if memo else batches):
+        for results in share(fit, unfitted() if memo.size else batches):
             fitted.append(memo.keep(results))
             bar.update(len(results.rows))
     if not (fitted or remembered):

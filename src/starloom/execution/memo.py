@@ -100,19 +100,16 @@ class Memo:
                 keys.append(records[KEY].copy())
         self._starts = np.cumsum([len(part) for part in keys])
         self._keys = np.concatenate(keys)
-        self._order = np.argsort(self._keys)
+        self._order, self.size = np.argsort(self._keys), len(self._keys)
         self.folder = own and own / uuid.uuid4().hex
         """For this run's batches. Its name is new, so a worker that finds it shares the disk."""
         if self.folder:
             with suppress(OSError):  # ``keep`` will say so
                 self.folder.mkdir(parents=True)
 
-    def __len__(self) -> int:
-        return len(self._keys)
-
     def find(self, keys: Array, rows: Array) -> tuple[list[Results], Array]:
         """The results that are remembered for these rows, and which of the rows have none."""
-        places = self._order[np.searchsorted(self._keys, keys, sorter=self._order) % len(self)]
+        places = self._order[np.searchsorted(self._keys, keys, sorter=self._order) % self.size]
         is_known = self._keys[places] == keys
         places, rows = places[is_known], rows[is_known]
         files = np.searchsorted(self._starts, places, side="right") - 1
