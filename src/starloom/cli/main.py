@@ -53,7 +53,7 @@ def _options(
 def main() -> None:
     """Run the command. Bad input and a full disk end it with one line, and status 1."""
     signal.signal(signal.SIGTERM, _stop)
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(50_000, 20)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # or Python would search them all for garbage as it exits
     try:
         try:

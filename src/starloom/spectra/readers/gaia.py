@@ -44,10 +44,10 @@ def _sampling(table: Table) -> Array | None:
 def _spectra(file: Opened) -> Iterator[Exposure | Unreadable]:
     """RVS spectra are normalised, in vacuum, and shifted to the star's rest frame."""
     for table in filter(_is_ours, file.tables):
-        sampling = _sampling(table)
-        is_long = sampling is not None and table.numbers(table.find("FLUX")).ndim == 1
-        stars = _stars(table, np.size(sampling) if is_long else 1)
-        if sampling is not _RVS:
+        pixels = _sampling(table)
+        step = 1 if pixels is None or table.numbers(table.find("FLUX")).ndim > 1 else pixels.size
+        stars = _stars(table, step)
+        if pixels is not _RVS:
             yield from (Unreadable(_TOO_COARSE, name) for name, _ in stars)
             continue
         flux, error = (cells.reshape(-1, _RVS.size) for cells in table.flat("FLUX", "FLUX_ERROR"))
