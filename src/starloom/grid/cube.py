@@ -136,10 +136,12 @@ def _broadened(
     pixel = np.median(np.diff(lattice.position_of(wavelength[used])))
     variances = (sigma**2 - max(own**2 - pixel**2 / 12, 0)).astype(np.float32)
     frequency = np.arange(padded * step, dtype=np.float32) / (2 * padded)
-    found = np.empty((len(sigma), len(flux), lattice.size), np.float32)
-    for plane, variance in zip(found, variances, strict=True):
-        damping = np.exp(-np.minimum(variance * (2 * np.pi**2 * frequency**2), 40))
-        smooth = fft.idct(spectrum * damping, overwrite_x=True)
-        smooth = smooth[:, margin * step : (margin + lattice.size) * step]
-        plane[:] = sum(smooth[:, cell::step] for cell in range(step)) / np.float32(step)
-    return found, covered
+    # A pixel's mean over its cells is a filter. Taking one value a pixel then folds the higher
+    # frequencies onto the lower, with alternating signs, so the way back is a short transform.
+    sign = 1 - 2 * (frequency.astype(int) % 2)
+    spectrum *= (sign * np.sinc(frequency) / np.sinc(frequency / step) / step).astype(np.float32)
+    damping = np.exp(-np.minimum(variances[:, None] * (2 * np.pi**2 * frequency**2), 40))
+    cycles = -1, step // 2, 2 * padded
+    folded = np.einsum("pck,mck->pmk", damping.reshape(cycles), spectrum.reshape(cycles))
+    folded[..., 1:padded] -= folded[..., :padded:-1]
+    return fft.idct(folded[..., :padded])[..., margin : margin + lattice.size], covered
