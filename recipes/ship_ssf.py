@@ -5,17 +5,40 @@
 Only what a prediction needs is kept. The files go to src/starloom/data/ssf.
 """
 
+import json
 import sys
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
 
 from starloom.project import Project
 from starloom.ssf.load import SHIPPED
-from starloom.ssf.models import PRODUCTS, WHOLE, read_model_file, restored, stored, write_shipped
+from starloom.ssf.models import PRODUCTS, WHOLE, read_model_file, restored, stored
 from starloom.ssf.submodel import SubModel
 from starloom.ssf.whole import WholeModel
 
 MAX_BYTES = 12e6
 """The models' share of the wheel."""
+
+
+def write_shipped(model: xr.Dataset, path: Path) -> None:
+    """Write a ``stored`` model as ``.npz``, which is half the size of its store.
+
+    Each component of the large float32 arrays is rounded to 16 bits of its own largest value.
+    """
+    arrays: dict[str, Any] = {}
+    packed = []
+    for name in map(str, model.variables):
+        values, dims = model[name].values, model[name].dims
+        others = tuple(i for i, d in enumerate(dims) if not str(d).endswith("component"))
+        arrays[name] = values
+        if values.dtype == np.float32 and 0 < len(others) < values.ndim:
+            step = np.abs(values).max(axis=others, keepdims=True).clip(1e-30) / np.float32(32767)
+            arrays[name], arrays[f"{name}.step"] = np.rint(values / step).astype(np.int16), step
+            packed.append(name)
+    np.savez(path, attrs=json.dumps({**model.attrs, "packed": packed}), **arrays)
 
 
 def main() -> None:

@@ -73,3 +73,10 @@ def test_the_second_releases_file_is_migrated_by_the_same_rules():
     assert is_outdated(nest(old), today) and not is_outdated(today, today)
     assert not is_outdated({"lattice": {}, "grid": {"widths": 17}}, today)
     assert migrate(nest(old), today, bool)[1] == ["grid.widths takes its new default, 9."]
+
+
+def test_a_trimmed_file_of_the_second_release_keeps_the_default_calibrators():
+    trimmed = {"survey": {"source": "folder"}, "ssf": {"whole": {"ridge": [7]}}}
+    params, notes = parse_params(trimmed, "params.yaml", lambda folder: False)
+    assert params == Params.model_validate({"survey": {"source": "folder"}})
+    assert notes == ["ssf.whole.ridge is gone, so your value, [7], is not used."]

@@ -1,7 +1,9 @@
 """The models that come with starloom, against what is known of real stars."""
 
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from starloom import fit, load_ssf, make_spectra
-from starloom.ssf.models import read_model_file, restored, stored, write_shipped
+from starloom.ssf.models import read_model_file, restored, stored
 from starloom.ssf.whole import WholeModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*far from every training star")
@@ -74,7 +76,8 @@ def test_alpha_deepens_magnesium(shipped):
 
 
 def test_packing_keeps_the_spectra(sky, ssf, tmp_path):
-    write_shipped(stored(ssf.model), tmp_path / "all.npz")
+    recipe = runpy.run_path(Path(__file__).parents[2] / "recipes" / "ship_ssf.py")
+    recipe["write_shipped"](stored(ssf.model), tmp_path / "all.npz")
     packed, labels = (
         restored(WholeModel, *read_model_file(tmp_path / "all.npz")),
         np.array([[5e3, 3, -1]]),

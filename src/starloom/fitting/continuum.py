@@ -8,13 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starloom.fitting.kernels.continuum import (
-    centred,
-    dust_weights,
-    evenly_sampled,
-    ln_tilt,
-    orthonormal_polynomials,
-)
+from starloom.fitting.kernels.continuum import evenly_sampled, ln_tilt, orthonormal_polynomials
 from starloom.fitting.kernels.pixels import running_sums
 from starloom.fitting.observation import Observation
 from starloom.params.fit import ContinuumSettings
@@ -23,6 +17,8 @@ from starloom.spectral.extinction import LN_PER_MAG
 
 _LEAST_RANGE_KMS = 13_800
 """The least coverage of ``av_range`` from which A_V is trusted."""
+_DUST_FLOOR = 0.02**2
+"""Model error, added to each pixel's noise: pixels above S/N 50 weigh alike."""
 _STRIDE = 8
 """Continua are smooth, so every eighth pixel stands for its neighbours."""
 _KMS_PER_ORDER = 7000
@@ -84,18 +80,30 @@ class Dust:
     """``extinction`` is A_λ / A_V on the lattice, and ``av_range`` the wavelengths to use, in Å."""
 
     def __init__(self, observation: Observation, extinction: Array, av_range: tuple[float, float]):
-        self.observation, fewest = observation, observation.lattice.pixels_in(_LEAST_RANGE_KMS)
-        data = observation.flux, observation.normalised_ivar, observation.wavelength
-        low, high = map(float, av_range)
-        self.weight, self.pixels, self.in_range = dust_weights(*data, low, high, fewest)
+        self.observation, wavelength = observation, observation.wavelength
+        weight = observation.weight(_DUST_FLOOR) * (observation.flux > 0)
+        inside = (wavelength >= av_range[0]) & (wavelength <= av_range[1]) & (weight > 0)
+        self.in_range = np.count_nonzero(inside) >= observation.lattice.pixels_in(_LEAST_RANGE_KMS)
+        self.pixels = int(np.count_nonzero(inside if self.in_range else weight))
+        if self.in_range:  # A segment outside still needs its flux scale, but has no say in A_V.
+            weight[~inside] *= 1e-9
+        self.weight = weight / weight.sum()
+        self._weight_sums = np.add.reduceat(self.weight, observation.edges[:-1]) + 1e-30
         self.curve = np.multiply(
             observation.from_lattice(extinction), -LN_PER_MAG, dtype=np.float32
         )
         """The change in ln flux for each magnitude of A_V, less its segment's average."""
-        centred(self.curve[None], self.weight, observation.edges)
+        self._centre(self.curve)
         weighted = self.weight * self.curve
         self.curve_variance = float(weighted @ self.curve)
         self._gain = weighted / np.float32(self.curve_variance)
+
+    def _centre(self, values: Array) -> Array:
+        """Take each segment's weighted mean out of ``values``, in place, and return the means."""
+        starts = self.observation.edges[:-1]
+        means = np.add.reduceat(values * self.weight, starts, axis=-1) / self._weight_sums
+        values -= means.repeat(self.observation.lengths, axis=-1)
+        return np.asarray(means, float)
 
     def av_slopes(self, model: Array) -> Array:
         """The derivatives of A_V, given a linearised model."""
@@ -105,7 +113,7 @@ class Dust:
         """Given a linearised model."""
         ratio = model / -model[0]
         np.log(np.maximum(self.observation.flux / np.maximum(model[0], 1e-20), 1e-20), out=ratio[0])
-        scales = centred(ratio, self.weight, self.observation.edges)
+        scales = self._centre(ratio)
         return DustFit(ratio @ self._gain, scales, ratio[0])
 
     def free_r_v(self, fit: DustFit, change: Array, flux_error: float) -> tuple[float, float]:
@@ -115,7 +123,7 @@ class Dust:
         Only its bend shows, and the flux calibration's errors of rms ``flux_error`` bend it too.
         """
         bend = (self.observation.from_lattice(change) * -LN_PER_MAG * fit.av[0]).astype(np.float32)
-        centred(bend[None], self.weight, self.observation.edges)
+        self._centre(bend)
         like_av = float(bend @ self._gain)
         bend -= np.float32(like_av) * self.curve
         seen = float(self.weight @ bend**2) + flux_error**2 + 1e-12

@@ -16,7 +16,6 @@ from starloom.fitting.covariance import Contribution, Gain, Linearisation
 from starloom.fitting.descent import Solution, Term
 from starloom.fitting.elements import ELEMENT_PARAMETERS, abundance_scale
 from starloom.fitting.grid import CorrectedGrid, Zones
-from starloom.fitting.kernels.continuum import bin_sums
 from starloom.fitting.kernels.pixels import ratio, running_mean
 from starloom.fitting.kernels.step import inverse_curvature
 from starloom.fitting.lines import Lines, line_windows
@@ -306,14 +305,14 @@ class BalmerJump:
     def __init__(self, lines: Lines, extinction: Array, one_sigma: float) -> None:
         observation = lines.observation
         step, bins = observation.lattice.pixels_in(BLOCK_KMS), observation.bins(BLOCK_KMS)
-        starts, stops, segment = bins[:-1], bins[1:], observation.edges.searchsorted(bins[1:])
+        self._starts, segment = bins[:-1], observation.edges.searchsorted(bins[1:])
         used, dust = lines.used.astype(np.float32), observation.from_lattice(extinction)
         noise = ratio(used, observation.normalised_ivar, 0.0)
         columns = [used, observation.flux / observation.continuum, noise, observation.pixels, dust]
-        sums = bin_sums(np.array(columns, np.float32), used, starts, stops)
+        sums = np.add.reduceat(np.array(columns) * used, self._starts, axis=1)
         kept = (sums[0] > step / 3) & (sums[1] > 0)
         count, self._data, noise, pixel, dust = sums.compress(kept, axis=1)
-        self._bins, self._weight = (starts[kept], stops[kept]), used / observation.continuum
+        self._kept, self._weight = kept, used / observation.continuum
 
         place = pixel / count * (observation.lattice.step * np.log(10) / _SMOOTH_SCALE)
         smooth_error, bin_error = JUMP_ERRORS
@@ -325,7 +324,8 @@ class BalmerJump:
         self._dust = dust / (dust @ dust) ** 0.5
 
     def residuals(self, state: Array, model: Array) -> Array:
-        sums = bin_sums(model, self._weight, *self._bins)
+        sums = np.add.reduceat(model * self._weight, self._starts, axis=1)
+        sums = sums[:, self._kept].astype(float)
         linearised = sums / sums[0]
         linearised[0] = np.log(sums[0] / self._data)
         white = linearised @ self._whiten

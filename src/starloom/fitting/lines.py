@@ -137,7 +137,7 @@ class Lines:
         depth = self.sqrt_weight * np.minimum(np.maximum(self.data, 0), 2)
         shared = ratio(depth, self.smoothing_sum, 0.0)
         sums = running_sums(gain, shared, self.observation.edges, self.windows)
-        return pixels.cross_difference(gain, depth, sums, self.smoothing)
+        return np.asarray(gain * depth - sums * self.smoothing)
 
 
 def line_windows(observation: Observation, settings: ContinuumSettings) -> Array:

@@ -107,10 +107,8 @@ def find_oddities(outcome: Outcome, lines: Lines, chi2: float, templates: Templa
 
     # The labels, and a little bare continuum, take up all that they can of each template.
     free, tried = slice(1, len(own) + 1), slice(len(own) + 1, None)
-    span, one_sigma = (
-        np.array([*outcome.problem.span[: len(PARAMETERS)], _STRAY_LIGHT]),
-        lines.misfit(residuals[0]).one_sigma,
-    )
+    span = np.array([*outcome.problem.span[: len(PARAMETERS)], _STRAY_LIGHT])
+    one_sigma = lines.misfit(residuals[0]).one_sigma
     inverse = inverse_curvature(products[free, free], one_sigma, span) / one_sigma
     novel = np.eye(len(residuals))[tried]  # what is left of each, as a mix of all the lines
     novel[:, free] = -products[tried, free] @ inverse

@@ -132,11 +132,10 @@ class Paper(Method):
         weights, turn = np.linalg.eigh(chi2.normal_matrix)
         live = weights > 1e-9 * weights[-1]
         length = np.sqrt(np.where(live, weights, 1))
+        projector = (measured.T @ mix.T @ (turn * length * live)).astype(np.float32)
         points, rise, capped = walk(
-            zones.whole.spline,
+            (zones.whole.spline - coefficients[0]) @ projector,
             *nodes.pieces,
-            coefficients[0],
-            ((turn * length * live).T @ mix @ measured).astype(np.float32),
             (chi2.half_gradient @ turn / length * live).astype(np.float32),
             centre.copy(),
             np.ascontiguousarray(proposal),
@@ -153,10 +152,8 @@ class Paper(Method):
     def _metric(self) -> Array:
         """How much each mix of the whole basis changes the lines, and a little the continuum."""
         basis = self.grid.basis
-        vectors, window = (
-            basis.vectors[len(basis.sigma) // 4],
-            basis.lattice.pixels_in(_METRIC_WINDOW_KMS),
-        )
+        vectors = basis.vectors[len(basis.sigma) // 4]
+        window = basis.lattice.pixels_in(_METRIC_WINDOW_KMS)
         lines = vectors - 0.9 * running_mean(vectors, np.ones(basis.lattice.size), window)
         return np.asarray(lines @ lines.T)
 

@@ -192,10 +192,8 @@ def _quantities(method: Method, layout: Layout, measured: Measurement, limits: _
     noise = np.sqrt(np.abs(row["noise_covariance"].diagonal(0, -2, -1)))
     noise[row["prior_gain"].diagonal(0, -2, -1) >= _PRIOR_FREE] = np.nan
 
-    labels, at_edge = (
-        to_labels(state[..., STELLAR]),
-        np.minimum(state - low, high - state) < 1e-3 * (high - low),
-    )
+    labels = to_labels(state[..., STELLAR])
+    at_edge = np.minimum(state - low, high - state) < 1e-3 * (high - low)
     return (
         row
         | _named("{}", QUANTITIES, values)

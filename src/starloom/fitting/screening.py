@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starloom.fitting.kernels.defects import line_excess, misses, noise_ratios
+from starloom.fitting.kernels.defects import noise_ratios
 from starloom.fitting.kernels.pixels import ratio, running_mean
 from starloom.fitting.lines import Lines
 from starloom.fitting.observation import Observation
@@ -24,6 +24,8 @@ _EMISSION_LINES = np.array([
 """Vacuum Å: hydrogen, Ca II, He I, O I, and the forbidden lines of nebulae."""
 _EMISSION_REACH = 350, 2.0
 """The half-width of an emission line: km/s, plus a number of the spectrograph's sigmas."""
+_HALPHA_MEASURED = 0.8
+"""The share of its core that must have data."""
 _LEAST_EMISSION = 0.055
 """The mean excess over Hα's core, in units of the continuum, that ordinary stars stay below."""
 
@@ -56,12 +58,16 @@ def judge(lines: Lines, state: Array, flux: Array, limit: float | None) -> Verdi
 
     core = observation.near(np.array([_H_ALPHA]), state[SHIFT], *_EMISSION_REACH)
     # Spikes count towards Hα, since they may be the line.
-    columns, total, variance = line_excess(excess, continuum, observation.stated_ivar, core)
-    error = variance**0.5 * factor
-    emission = total > _LEAST_EMISSION * columns and total > 4 * error
+    weight = observation.stated_ivar[core].astype(float) * continuum[core] ** 2
+    measured, total, error = weight > 0, np.nan, np.nan
+    if np.count_nonzero(measured) >= max(_HALPHA_MEASURED * len(weight), 1):
+        total = float(excess[core][measured].sum(dtype=float))
+        error = float((1 / weight[measured]).sum()) ** 0.5 * factor
+    emission = total > _LEAST_EMISSION * len(weight) and total > 4 * error
     emission = emission and not _is_spike(excess[core], observation.sigma[core].mean())
 
-    bad = _outliers(lines, misses(excess, observation.normalised_ivar, lines.model_variance), limit)
+    miss = np.abs(excess) * np.sqrt(observation.weight(lines.model_variance))
+    bad = _outliers(lines, miss, limit)
     if emission:
         bad |= observation.near(_EMISSION_LINES, state[SHIFT], *_EMISSION_REACH)
     width = _H_ALPHA * observation.lattice.pixel_speed / LIGHT_SPEED

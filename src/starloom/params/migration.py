@@ -22,9 +22,8 @@ def is_outdated(settings: Any, defaults: Mapping[str, Any]) -> bool:
     """Whether ``settings`` name one that is gone, or are all that an earlier starloom wrote."""
     if not isinstance(settings, dict):
         return False
-    given, before, today = (
-        flatten(s).keys() for s in (settings, _old_defaults(settings), defaults)
-    )
+    given, today = flatten(settings).keys(), flatten(defaults).keys()
+    before = _defaults_of(_release_of(settings)).keys()
     new = today - before
     return bool(given & (before - today)) or bool(new and given >= before and given.isdisjoint(new))
 
@@ -42,8 +41,8 @@ def migrate(
         Whether the project had spectra of its own in an input folder. Where a default folder had
         none, 0.1.0 took MILES or the starter grid in their place.
     """
-    given, before, today = flatten(settings), _old_defaults(settings), flatten(defaults)
-    kept, notes = {}, []
+    given, today = flatten(settings), flatten(defaults)
+    before, kept, notes = _defaults_of(release := _release_of(settings)), {}, []
     for name, value in given.items():
         if name in before and value == before[name]:
             if name in today and today[name] != value:
@@ -56,7 +55,7 @@ def migrate(
             notes.append(f"{name}: {_shown(value)} pixels is now {name}_kms: {_shown(speed)}.")
         else:
             notes.append(f"{name} is gone, so your value, {_shown(value)}, is not used.")
-    choices = {} if "lattice" in settings else _choices(before | given, was_used)
+    choices = _choices(before | given, was_used) if release == "0.1.0" else {}
     notes += [f"{name} is {_shown(value)}, as before." for name, value in choices.items()]
     return nest(choices | kept), notes
 
@@ -78,7 +77,12 @@ def _shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _old_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults of 0.2.0, or those of 0.1.0 for settings that have no lattice."""
-    name = "data/params-0.2.0.yaml" if "lattice" in settings else "data/params-0.1.0.yaml"
+def _release_of(settings: Mapping[str, Any]) -> str:
+    """The one that wrote these settings: 0.1.0 had no lattice, and some settings of its own."""
+    its_own = _defaults_of("0.1.0").keys() - _defaults_of("0.2.0").keys()
+    return "0.2.0" if "lattice" in settings or its_own.isdisjoint(flatten(settings)) else "0.1.0"
+
+
+def _defaults_of(release: str) -> dict[str, Any]:
+    name = {"0.1.0": "data/params-0.1.0.yaml", "0.2.0": "data/params-0.2.0.yaml"}[release]
     return flatten(yaml.load((files("starloom") / name).read_bytes(), yaml.CSafeLoader))

@@ -31,7 +31,8 @@ from starloom.store.rows import PIXEL_BLOCK
 
 _ITEMS_A_TASK = 128
 _BYTES_A_TASK = 32_000_000
-_BYTES_A_PIXEL = 32
+_BYTES_A_PIXEL = 128
+"""Of a spectrum that is sent to a worker, with the copies that this makes."""
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ def restored(
 
 
 def read_model_file(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The arrays and attributes of a Zarr store, or of a shipped ``.npz``."""
+    """The arrays and attributes of a Zarr store, or of an ``.npz`` of ``recipes/ship_ssf.py``."""
     if path.suffix != ".npz":
         return read_arrays(path, KIND)
     with np.load(path) as file:
@@ -151,21 +151,3 @@ def read_model_file(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     for name in attrs.pop("packed"):
         arrays[name] = arrays[name] * arrays.pop(f"{name}.step")
     return arrays, attrs
-
-
-def write_shipped(model: xr.Dataset, path: Path) -> None:
-    """Write a ``stored`` model as ``.npz``, which is half the size of its store.
-
-    Each component of the large float32 arrays is rounded to 16 bits of its own largest value.
-    """
-    arrays: dict[str, Any] = {}
-    packed = []
-    for name in map(str, model.variables):
-        values, dims = model[name].values, model[name].dims
-        others = tuple(i for i, d in enumerate(dims) if not str(d).endswith("component"))
-        arrays[name] = values
-        if values.dtype == np.float32 and 0 < len(others) < values.ndim:
-            step = np.abs(values).max(axis=others, keepdims=True).clip(1e-30) / np.float32(32767)
-            arrays[name], arrays[f"{name}.step"] = np.rint(values / step).astype(np.int16), step
-            packed.append(name)
-    np.savez(path, attrs=json.dumps({**model.attrs, "packed": packed}), **arrays)

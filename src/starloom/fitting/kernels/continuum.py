@@ -1,7 +1,4 @@
-"""Kernels for what is smooth in a spectrum: polynomials, the tilt of the flux, and dust.
-
-Segment k has the columns from ``edges[k]`` to ``edges[k + 1]``, and a flux scale of its own.
-"""
+"""Kernels for what is smooth in a spectrum: polynomials, and the tilt of the flux."""
 
 import numpy as np
 
@@ -13,8 +10,6 @@ _BLOCKS = 120
 _ROUNDS = 3
 _TILT_FLOOR = np.float32(0.1**2)
 """Pixels above S/N 10 weigh alike."""
-_DUST_FLOOR = np.float32(0.02**2)
-"""Model error, added to each pixel's noise: pixels above S/N 50 weigh alike."""
 
 
 @kernel
@@ -54,23 +49,6 @@ def evenly_sampled(ivar: Array, start: int, stop: int, stride: int) -> tuple[Arr
     for k in range(count):  # from the gap before each sample, to half of the gap on each side
         shares[k] = (shares[k] + (shares[k + 1] if k + 1 < count else 1)) / 2
     return columns[:count], shares[:count]
-
-
-@kernel
-def bin_sums(spectra: Array, weight: Array, starts: Array, stops: Array) -> Array:
-    """(line, bin): the weighted sum of each spectrum over each range of columns."""
-    out = np.empty((len(spectra), len(starts)))
-    for line in range(len(spectra)):
-        for k in range(len(starts)):
-            own, weights, total = (
-                spectra[line, starts[k] : stops[k]],
-                weight[starts[k] :],
-                np.float32(0),
-            )
-            for i in range(len(own)):
-                total += own[i] * weights[i]
-            out[line, k] = total
-    return out
 
 
 @kernel
@@ -122,56 +100,10 @@ def ln_tilt(data: Array, model: Array, continuum: Array, ivar: Array, degree: in
     # Straight lines join the blocks, and run on for one block past the ends.
     lowest, highest = np.float32(place[0] - width), np.float32(place[count - 1] + width)
     for k in range(count - 1):
-        start, stop = (
-            int(place[k]) + 1 if k else 0,
-            int(place[k + 1]) + 1 if k < count - 2 else size,
-        )
+        start = int(place[k]) + 1 if k else 0
+        stop = int(place[k + 1]) + 1 if k < count - 2 else size
         slope = np.float32((fitted[k + 1] - fitted[k]) / (place[k + 1] - place[k]))
         level, origin, target = np.float32(fitted[k]), np.float32(place[k]), out[start:stop]
         for i in range(len(target)):
             target[i] = level + slope * (min(max(np.float32(start + i), lowest), highest) - origin)
     return out
-
-
-@kernel
-def dust_weights(
-    flux: Array, ivar: Array, wavelength: Array, low: float, high: float, fewest: int
-) -> tuple[Array, int, bool]:
-    """Weights that sum to 1, the number of pixels that count, and whether those are in range.
-
-    Only the pixels from ``low`` to ``high`` Å count, unless there are not ``fewest`` of them.
-    """
-    weight, usable, inside = np.empty(len(flux), np.float32), 0, 0
-    for i in range(len(flux)):
-        weight[i] = (
-            ivar[i] / (np.float32(1) + ivar[i] * _DUST_FLOOR) if flux[i] > 0 else np.float32(0)
-        )
-        usable += weight[i] > 0
-        inside += (weight[i] > 0) & (wavelength[i] >= low) & (wavelength[i] <= high)
-    # A segment outside the range still needs its flux scale, but has no say in A_V.
-    outside, total = np.float32(1e-9 if inside >= fewest else 1), np.float32(0)
-    for i in range(len(flux)):
-        weight[i] *= np.float32(1) if (wavelength[i] >= low) & (wavelength[i] <= high) else outside
-        total += weight[i]
-    for i in range(len(flux)):
-        weight[i] /= total
-    return weight, inside if inside >= fewest else usable, inside >= fewest
-
-
-@kernel
-def centred(values: Array, weight: Array, edges: Array) -> Array:
-    """Take each segment's weighted mean out of ``values``, (line, column), and return the means."""
-    means = np.empty((len(values), len(edges) - 1))
-    for line in range(len(values)):
-        for segment in range(len(edges) - 1):
-            own, weights = (
-                values[line, edges[segment] : edges[segment + 1]],
-                weight[edges[segment] :],
-            )
-            total, weight_sum = np.float32(0), np.float32(1e-30)
-            for i in range(len(own)):
-                total, weight_sum = total + weights[i] * own[i], weight_sum + weights[i]
-            mean = means[line, segment] = total / weight_sum
-            for i in range(len(own)):
-                own[i] -= mean
-    return means

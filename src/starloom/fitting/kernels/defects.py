@@ -62,15 +62,6 @@ def noise_ratios(excess: Array, used: Array, model_variance: Array, ivar: Array)
 
 
 @kernel
-def misses(excess: Array, ivar: Array, model_variance: Array) -> Array:
-    """The size of each excess, in standard deviations of noise and model error together."""
-    out = np.empty(len(excess), np.float32)
-    for i in range(len(out)):
-        out[i] = abs(excess[i]) * np.sqrt(ivar[i] / (np.float32(1) + ivar[i] * model_variance[i]))
-    return out
-
-
-@kernel
 def near_lines(wavelength: Array, lines: Array, sigma: Array, reach: float, growth: float) -> Array:
     """Which wavelengths are within a fraction ``reach`` + ``growth`` × ``sigma`` of a line's."""
     out = np.zeros(len(wavelength), np.bool_)
@@ -78,23 +69,3 @@ def near_lines(wavelength: Array, lines: Array, sigma: Array, reach: float, grow
         for i in range(len(out)):
             out[i] |= abs(wavelength[i] - line) < line * (reach + growth * sigma[i])
     return out
-
-
-@kernel
-def line_excess(
-    excess: Array, continuum: Array, ivar: Array, within: Array
-) -> tuple[int, float, float]:
-    """Over the columns ``within`` a line: their number, the sum of the excess, and its variance.
-
-    The last two are NaN unless four fifths of the columns are measured.
-    """
-    count, measured, total, variance = 0, 0, 0.0, 0.0
-    for i in range(len(within)):
-        if within[i]:
-            count += 1
-            weight = np.float64(ivar[i]) * continuum[i] ** 2
-            if weight > 0:
-                measured, total, variance = measured + 1, total + excess[i], variance + 1 / weight
-    if not count or measured < 0.8 * count:
-        return count, np.nan, np.nan
-    return count, total, variance

@@ -25,37 +25,21 @@ def running_sums(spectra: Array, weight: Array, edges: Array, windows: Array) ->
         half, size = windows[segment] // 2, stop - start
         totals, weights = np.empty((4, size + 2 * half + 1)), weight[start:stop]
         totals[:, : half + 1] = 0
-        a, b, c, d = (
-            totals[0, half + 1 :],
-            totals[1, half + 1 :],
-            totals[2, half + 1 :],
-            totals[3, half + 1 :],
-        )
+        ahead, last = half + 1, len(spectra) - 1
+        a, b, c, d = totals[0, ahead:], totals[1, ahead:], totals[2, ahead:], totals[3, ahead:]
         # One cumulative sum must wait for each addition, so four are run side by side.
         for line in range(0, len(spectra), 4):
-            last = len(spectra) - 1
-            p, q = spectra[line, start:stop], spectra[min(line + 1, last), start:stop]
-            r, s = (
-                spectra[min(line + 2, last), start:stop],
-                spectra[min(line + 3, last), start:stop],
-            )
+            p, q = spectra[line, start:], spectra[min(line + 1, last), start:]
+            r, s = spectra[min(line + 2, last), start:], spectra[min(line + 3, last), start:]
             first = second = third = fourth = 0.0
-            if line == last:
-                for i in range(size):
-                    a[i] = first = first + p[i] * weights[i]
-            else:
-                for i in range(size):
-                    a[i] = first = first + p[i] * weights[i]
-                    b[i] = second = second + q[i] * weights[i]
-                    c[i] = third = third + r[i] * weights[i]
-                    d[i] = fourth = fourth + s[i] * weights[i]
+            for i in range(size):
+                a[i] = first = first + p[i] * weights[i]
+                b[i] = second = second + q[i] * weights[i]
+                c[i] = third = third + r[i] * weights[i]
+                d[i] = fourth = fourth + s[i] * weights[i]
             a[size:], b[size:], c[size:], d[size:] = first, second, third, fourth
             for k in range(min(4, len(spectra) - line)):
-                target, lower, upper = (
-                    out[line + k, start:stop],
-                    totals[k],
-                    totals[k, 2 * half + 1 :],
-                )
+                target, lower, upper = out[line + k, start:], totals[k], totals[k, half + ahead :]
                 for i in range(size):
                     target[i] = upper[i] - lower[i]
     return out
@@ -151,16 +135,6 @@ def misfit(residuals: Array, noise_variance: Array) -> tuple[float, float]:
         bend = residuals[i + 2] - np.float32(0.5) * (residuals[i] + residuals[i + 4])
         bends += bend * bend
     return float(chi2), float(min(stated, bends / 1.5, chi2))
-
-
-@kernel
-def cross_difference(first: Array, by_first: Array, second: Array, by_second: Array) -> Array:
-    """first × by_first − second × by_second, written over ``second``; both are (line, pixel)."""
-    for line in range(len(first)):
-        source, target = first[line], second[line]
-        for i in range(len(target)):
-            target[i] = source[i] * by_first[i] - target[i] * by_second[i]
-    return second
 
 
 @kernel

@@ -28,11 +28,9 @@ def spline_at(knots: Array, polynomials: Array, sizes: Array, table: Array, poin
 
     Past the end of an axis it keeps its last value.
     """
-    weights, rates, first = (
-        np.empty((4, 4), np.float32),
-        np.empty((4, 4), np.float32),
-        np.empty(4, np.int64),
-    )
+    weights = np.empty((4, 4), np.float32)
+    rates = np.empty((4, 4), np.float32)
+    first = np.empty(4, np.int64)
     for axis in range(4):
         x = min(max(point[axis], knots[axis, 0]), knots[axis, sizes[0, axis]])
         span = find_span(knots, sizes, axis, x, sizes[1, axis])

@@ -90,10 +90,8 @@ def gram(vectors: Array) -> Array:
     for i in range(0, last + 1, 3):
         for j in range(i, last + 1, 3):
             # Three with three at a time, so that each value that is read serves three products.
-            rows, columns = (
-                (i, min(i + 1, last), min(i + 2, last)),
-                (j, min(j + 1, last), min(j + 2, last)),
-            )
+            rows = (i, min(i + 1, last), min(i + 2, last))
+            columns = (j, min(j + 1, last), min(j + 2, last))
             ap = aq = ar = bp = bq = br = cp = cq = cr = np.float32(0)
             for n in range(vectors.shape[1]):
                 a, b, c = vectors[rows[0], n], vectors[rows[1], n], vectors[rows[2], n]
