@@ -114,10 +114,12 @@ def number_stars(table: xr.Dataset) -> tuple[Array, Array]:
     A star is an id within a library: a user's 0977 is not MILES's.
     """
     rows = read_rows(table, (n for n in ("star_id", "duplicate_of", "library") if n in table))
-    named = pd.DataFrame({name: rows.get(name, "") for name in ("star_id", "library")})
-    groups = named[rows["duplicate_of"] == ""].groupby(["star_id", "library"])
-    numbers = groups.ngroup().reindex(named.index, fill_value=-1).to_numpy()
-    return groups.size().index.get_level_values("star_id").to_numpy(object), numbers
+    visits = rows["duplicate_of"] == ""
+    names = (rows["star_id"].astype(object) + "\0" + rows.get("library", ""))[visits]
+    _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
+    numbers = np.full(len(visits), -1)
+    numbers[visits] = places
+    return rows["star_id"][visits][firsts], numbers
 
 
 def as_dataset(rows: Columns, schema: Mapping[str, Variable], dimension: str) -> xr.Dataset:

@@ -30,7 +30,7 @@ from starloom.store.verified import Checksums, Draft, drafting, open_store
 
 SMALL_JOB = 256
 """No local workers are started for this many spectra, or fewer."""
-_BATCH = 64
+_BATCH = 128
 """Spectra in a task, unless they come from a store."""
 
 
@@ -146,7 +146,7 @@ def _results(
 
 
 def _fit(fitter: BatchFitter, batch: xr.Dataset, folder: Path | None) -> Results:
-    batch = batch.compute()
+    batch = batch.load()
     stars = [fitter.columns(batch.isel(spectrum=rows), joint=True) for rows in _visits(batch)]
     columns = joined(stars) if stars else fitter.columns(batch)
     if folder:
@@ -200,7 +200,7 @@ def _batches(pieces: Iterable[xr.Dataset]) -> Iterator[xr.Dataset]:
     start = 0
     for piece in pieces:
         for chunk in _split(_numbered(piece, start), PIXEL_BLOCK):
-            yield from _split(chunk.compute(), _BATCH)
+            yield from _split(chunk.load(), _BATCH)
         start += piece.sizes["spectrum"]
 
 

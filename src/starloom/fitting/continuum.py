@@ -86,7 +86,7 @@ class Dust:
         self.in_range = np.count_nonzero(inside) >= observation.lattice.pixels_in(_LEAST_RANGE_KMS)
         self.pixels = int(np.count_nonzero(inside if self.in_range else weight))
         if self.in_range:  # A segment outside still needs its flux scale, but has no say in A_V.
-            weight[~inside] *= 1e-9
+            weight *= inside + np.float32(1e-9)
         self.weight = weight / weight.sum()
         self._weight_sums = np.add.reduceat(self.weight, observation.edges[:-1]) + 1e-30
         self.curve = np.multiply(

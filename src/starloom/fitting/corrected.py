@@ -57,8 +57,8 @@ from starloom.params.fit import Fit
 from starloom.schema import ELEMENTS, Array
 from starloom.spectral.abundances import usual_abundances, usual_alpha
 
-_SETTLED = 0.4
-"""Within this many standard deviations of noise and model error, one more step ends the fit."""
+_SETTLED = 0.5
+"""A step of so few standard deviations of noise and model error is the last, and is linear."""
 _MUCH_BETTER, _REWEIGHINGS = 0.85, 2
 """If χ² falls below this share of the rough fit's, the data are weighed again; at most so often."""
 _BALMER = np.array([6564.6, 4862.7, 4341.7, 4102.9, 3971.2, 3890.2, 3836.5, 3799.0, 3771.7, 3751.2])
@@ -171,9 +171,7 @@ class Corrected(Method):
             starts += [state.clip(*bounds) for state in across_balmer_peak(rough.best.state)]
         problem = replace(rough.problem, terms=terms)
         tolerance = _SETTLED**2 * one_sigma / max(rough.best.chi2.value, one_sigma)
-        return replace(
-            rough, problem=problem, minima=problem.minima(starts, tolerance, polish=True)
-        )
+        return replace(rough, problem=problem, minima=problem.minima(starts, tolerance))
 
     @cached_property
     def contributions(self) -> dict[str, Contribution]:
@@ -247,8 +245,10 @@ def _ordinary_abundances(outcome: Outcome, one_sigma: float) -> Term:
 
 def _one_residual(state: Array, value: float, slopes: dict[int, float]) -> Array:
     """A linearised residual, from its ``slopes`` with some entries of the state."""
-    column = [value] + [slopes.get(entry, 0.0) for entry in range(len(state))]
-    return np.array(column, np.float32)[:, None]
+    column = np.zeros((1 + len(state), 1), np.float32)
+    for entry, number in ((-1, value), *slopes.items()):
+        column[1 + entry, 0] = number
+    return column
 
 
 class AlphaPrior(NamedTuple):

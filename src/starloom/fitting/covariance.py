@@ -8,7 +8,6 @@ similar calibrators, and the spectrum's own.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -140,7 +139,8 @@ def stray_light(fit: Linearisation) -> Array:
 def wavelength_scale(fit: Linearisation) -> Array:
     """How far the arms, and the spectrum's ends beyond their noise, disagree on the velocity."""
     matrix, (visit, *others) = np.zeros_like(fit.noise), fit.visits
-    if others or not fit.noise[SHIFT, SHIFT]:  # the velocities of a joint fit come one by one
+    # The velocities of a joint fit come one by one.
+    if others or not (fit.noise[SHIFT, SHIFT] and visit.lines.observation.moving):
         return matrix
     by_shift = visit.at.parts["lines"].residuals[1 + SHIFT]
     power, place = by_shift**2, visit.lines.observation.pixels.astype(np.float32)
@@ -180,11 +180,9 @@ def calibrator_residuals(gains: Sequence[Gain], correction: Correction) -> Array
     ]
     for stars in correction.residuals:
         near = correction.nearest(point, stars.features)[0]
-        moved = reduce(
-            np.add, [moves(*own, stars.steps, stars.unit, near, stars.span) for own in layouts]
-        )
+        moved = sum(moves(*own, stars.steps, stars.unit, near, stars.span) for own in layouts)
         if np.count_nonzero(moved):
-            covariance += robust_covariance(moved)[0]
+            covariance += robust_covariance(np.asarray(moved))[0]
     return covariance
 
 

@@ -73,12 +73,13 @@ class Solution(NamedTuple):
     """By the names of the terms."""
     visits: Sequence["Solution"] = ()
     """In a joint fit the state is the star's alone, and these have the models and the parts."""
+    last_step: Array | float = 0.0
+    """What is left of the way to the minimum. It is so short that it needs no model of its own."""
 
     def informing(self) -> "Solution":
         """With only the terms that narrow the errors."""
         parts = {name: part for name, part in self.parts.items() if part.term.informs}
-        matrix = reduce(np.add, [part.chi2.matrix for part in parts.values()])
-        return Solution(self.state, self.model, Chi2(matrix), parts)
+        return Solution(self.state, self.model, _summed(parts), parts)
 
     def differs_from(self, state: Array) -> bool:
         """Whether the two are different kinds of star: 4% apart in Teff, or 0.7 in log g."""
@@ -107,16 +108,11 @@ class Descent(ABC):
         return propose(solution.chi2.matrix, solution.state, self.bounds, self.longest_steps, 1e-4)
 
     def descend(
-        self,
-        start: Array | Solution,
-        tolerance: float = FINE,
-        known: Solution | None = None,
-        polish: bool = False,
+        self, start: Array | Solution, tolerance: float = FINE, known: Solution | None = None
     ) -> Solution:
         """The nearest minimum, or as much of it as is needed beside a ``known``, lower one.
 
-        A descent into the valley of the known minimum ends at that one. To ``polish`` is to take
-        the step whose gain is within the tolerance too, unless it is far within it.
+        A descent into the valley of the known minimum ends at that one.
         """
         best, damping = self.at(start), 1e-4
         matrix, steps = best.chi2.matrix, self.longest_steps
@@ -124,8 +120,8 @@ class Descent(ABC):
             state, gain = propose(matrix, best.state, self.bounds, steps, damping)
             chi2 = best.chi2.value
             settled = not gain > tolerance * max(chi2, 0.01)
-            if settled and not (polish and gain > tolerance * chi2 / 16):
-                break
+            if settled and ((state == self.bounds) == (best.state == self.bounds)).all():
+                return best._replace(last_step=state - best.state)
             if known is not None and (lowest := known.chi2.value) < chi2:
                 if not known.differs_from(state):
                     return known
@@ -144,11 +140,9 @@ class Descent(ABC):
             damping = damping / 5 if fall > 0.5 * gain else max(damping * 5, 0.01)
         return best
 
-    def minima(
-        self, starts: Sequence[Array | Solution], tolerance: float, polish: bool = False
-    ) -> list[Solution]:
+    def minima(self, starts: Sequence[Array | Solution], tolerance: float) -> list[Solution]:
         """The distinct minima that the starts lead to, best first, without the hopeless ones."""
-        first = self.descend(starts[0], tolerance, polish=polish)
+        first = self.descend(starts[0], tolerance)
         others = (self.descend(start, tolerance, first) for start in starts[1:])
         kept: list[Solution] = []
         for found in sorted([first, *others], key=lambda solution: solution.chi2.value):
@@ -175,12 +169,15 @@ class Problem(Descent):
 
     def given(self, state: Array, model: Array, known: Mapping[str, Part]) -> Solution:
         """χ² at a state whose linearised model is at hand, and perhaps some of its parts."""
-        parts, matrix = {}, np.zeros((len(model), len(model)))
+        parts = {}
         for name, term in self.terms.items():
             part = known.get(name)
             if part is None or part.term is not term:
                 residuals = term.residuals(state, model)
                 part = Part(term, residuals, Chi2(gram(residuals)))
             parts[name] = part
-            matrix += part.chi2.matrix
-        return Solution(state, model, Chi2(matrix), parts)
+        return Solution(state, model, _summed(parts), parts)
+
+
+def _summed(parts: dict[str, Part]) -> Chi2:
+    return Chi2(reduce(np.add, [part.chi2.matrix for part in parts.values()]))

@@ -137,7 +137,8 @@ class Lines:
         depth = self.sqrt_weight * np.minimum(np.maximum(self.data, 0), 2)
         shared = ratio(depth, self.smoothing_sum, 0.0)
         sums = running_sums(gain, shared, self.observation.edges, self.windows)
-        return np.asarray(gain * depth - sums * self.smoothing)
+        sums *= self.smoothing
+        return np.asarray(np.subtract(gain * depth, sums, out=sums))
 
 
 def line_windows(observation: Observation, settings: ContinuumSettings) -> Array:

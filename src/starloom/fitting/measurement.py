@@ -30,8 +30,10 @@ class Estimate(NamedTuple):
     """What one visit's pixels say at one state."""
 
     state: Array
+    last_step: Array
+    """From there to the minimum of χ²."""
     step: Array
-    """From there to the minimum of χ², were there no bounds or walls."""
+    """The same, were there no bounds or walls."""
     covariances: Array
     """(part, entry, entry): that of the stated noise, and then the method's ``contributions``."""
     av: float
@@ -84,12 +86,14 @@ def places(parameters: tuple[str, ...]) -> tuple[tuple[str, ...], Array]:
 
 def measure(method: Method, layout: Layout, estimate: Estimate) -> Measurement:
     """From the state's entries to the quantities, of which A_V follows from the labels."""
-    (names, from_state), state, basis = places(layout.names), estimate.state, method.grid.basis
+    (names, from_state), basis = places(layout.names), method.grid.basis
+    state, step = estimate.state + estimate.last_step, estimate.step - estimate.last_step
     values = np.zeros((*state.shape[:-1], len(names)))
     response = values[..., None] + np.eye(len(names))[:, from_state]
     response[..., RV, SHIFT] = basis.lattice.pixel_speed
     response[..., AV, STELLAR] = estimate.av_slopes
-    values[..., from_state], values[..., AV] = state, estimate.av
+    values[..., from_state] = state
+    values[..., AV] = estimate.av + np.vecdot(estimate.av_slopes, estimate.last_step[..., STELLAR])
     values[..., RV] = velocity_of(state[..., SHIFT], basis.lattice)
 
     probes = state[..., None, STELLAR] + _PROBES
@@ -108,7 +112,7 @@ def measure(method: Method, layout: Layout, estimate: Estimate) -> Measurement:
     noise = response @ of_noise @ response.mT + np.multiply.outer(estimate.av_err_raw**2, on_av)
     contributions["flux_calibration"] = np.multiply.outer(estimate.av_calibration_variance, on_av)
     contributions["extinction_curve"] = np.multiply.outer(estimate.av_curve_variance, on_av)
-    step, no_priors = np.vecdot(response, estimate.step[..., None, :]), (0 * noise, 0 * values)
+    step, no_priors = np.vecdot(response, step[..., None, :]), (0 * noise, 0 * values)
     return Measurement(estimate, names, values, step, noise, contributions, *no_priors)
 
 
@@ -186,6 +190,7 @@ class Estimator:
             raise FloatingPointError("its errors are not finite")
         return Estimate(
             state=at.state,
+            last_step=at.last_step + 0 * step,
             step=step,
             covariances=covariances,
             av=av,

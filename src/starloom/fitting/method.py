@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -236,13 +236,14 @@ class Method(ABC):
         if may_broaden and broadened.next_state(minima[0])[1] > (gain or 0) * minima[0].chi2.value:
             problem, minima = broadened, broadened.minima(minima, ROUGH)
 
-        states = [problem.next_state(minima[0])[0], *(rival.state for rival in minima[1:])]
+        states = [found.state + found.last_step for found in minima]
         best = whole.layout.state(states[0][STELLAR], *states[0][SHIFT:])
         linearised = whole(best)
         verdict = judge(lines, best, linearised[0], self.settings.outlier_sigma)
         lines = self.lines(verdict.observation, best, linearised[0])
         lines = self.weighed(lines, best, linearised[0])
-        if gain is not None and model.shows_rotation(best[BROADENING], variance=0):
+        # The first weights give the error too roughly to judge by, but well enough to sift.
+        if gain is not None and _is_broadened(model, problem, minima[0], 0.25):
             rotating, found = _with_rotation(model, lines, problem.bounds, states)
             if found:
                 whole, states = rotating.with_layout(whole.layout), [one.state for one in found]
@@ -273,17 +274,25 @@ def _of_lines(model: Model, lines: Lines, bounds: Array | None = None) -> Proble
     return Problem(model, {"lines": lines}, bounds, model.layout.longest_steps)
 
 
+def _is_broadened(model: Model, problem: Problem, at: Solution, share: float = 1.0) -> bool:
+    """Whether a fit of the lines alone shows rotation, given this ``share`` of its variance."""
+    broadening, (lines, residuals, chi2) = (at.state + at.last_step)[BROADENING], at.parts["lines"]
+    if not model.shows_rotation(broadening, variance=0):
+        return False
+    one_sigma = cast(Lines, lines).misfit(residuals[0]).one_sigma
+    variances = inverse_curvature(chi2.normal_matrix, one_sigma, problem.span).diagonal()
+    return model.shows_rotation(broadening, share * variances[BROADENING])
+
+
 def _with_rotation(
     model: Model, lines: Lines, bounds: Array, states: list[Array]
 ) -> tuple[Model, list[Solution]]:
     """Where the lines are clearly broadened: a rotating model, and its minima unless they lose."""
     problem = _of_lines(model, lines, bounds)
-    start = problem.at(states[0])
+    if not _is_broadened(model, problem, start := problem.at(states[0])):
+        return model, []
     best = problem.descend(start, ROUGH)
     one_sigma = lines.misfit(start.parts["lines"].residuals[0]).one_sigma
-    variances = inverse_curvature(best.chi2.normal_matrix, one_sigma, problem.span).diagonal()
-    if not model.shows_rotation(start.state[BROADENING], variances[BROADENING]):
-        return model, []
     model = model.with_rotation()
     minima = _of_lines(model, lines).minima([state.clip(*model.bounds) for state in states], ROUGH)
     # A stated resolution that is simply too high leaves Gaussian lines.

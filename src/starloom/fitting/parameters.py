@@ -7,7 +7,7 @@ Both take their layout from the table.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from starloom.schema import ELEMENTS, Array
 from starloom.spectral.lattice import LIGHT_SPEED, Lattice
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parameter:
     name: str
     """The quantity that it measures, if it is one of ``schema.QUANTITIES``."""
@@ -93,7 +93,7 @@ class Layout:
         return state
 
 
-layout_of = cache(Layout)
+layout_of = lru_cache(Layout)
 """Most spectra have the same layout."""
 
 

@@ -56,14 +56,14 @@ def judge(lines: Lines, state: Array, flux: Array, limit: float | None) -> Verdi
     if factor > 1:
         observation = replace(observation, ivar=observation.ivar * np.float32(factor) ** -2)
 
-    core = observation.near(np.array([_H_ALPHA]), state[SHIFT], *_EMISSION_REACH)
+    core = observation.near(np.array([_H_ALPHA]), state[SHIFT], *_EMISSION_REACH).nonzero()[0]
     # Spikes count towards Hα, since they may be the line.
-    weight = observation.stated_ivar[core].astype(float) * continuum[core] ** 2
+    weight = observation.stated_ivar[core] * continuum[core].astype(float) ** 2
     measured, total, error = weight > 0, np.nan, np.nan
-    if np.count_nonzero(measured) >= max(_HALPHA_MEASURED * len(weight), 1):
-        total = float(excess[core][measured].sum(dtype=float))
-        error = float((1 / weight[measured]).sum()) ** 0.5 * factor
-    emission = total > _LEAST_EMISSION * len(weight) and total > 4 * error
+    if np.count_nonzero(measured) >= max(_HALPHA_MEASURED * len(core), 1):
+        total = float(excess[core] @ measured)
+        error = float(measured @ (1 / (weight + ~measured))) ** 0.5 * factor
+    emission = total > _LEAST_EMISSION * len(core) and total > 4 * error
     emission = emission and not _is_spike(excess[core], observation.sigma[core].mean())
 
     miss = np.abs(excess) * np.sqrt(observation.weight(lines.model_variance))

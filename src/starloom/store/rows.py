@@ -23,8 +23,9 @@ LONGEST_HEADER = 10**6
 
 def read_rows(dataset: xr.Dataset, names: Iterable[str], rows: slice | None = None) -> Columns:
     """Some rows, or all, of variables that may be lazy, with text as Python strings."""
-    variables = dataset.variables
-    arrays = {n: (variables[n][rows] if rows else variables[n]).values for n in names}
+    variables = {name: dataset.variables[name] for name in names}
+    is_part = rows and (rows.start or rows.stop < dataset.sizes["spectrum"])
+    arrays = {n: (v[rows] if is_part else v).values for n, v in variables.items()}
     return {n: a.astype(object) if a.dtype.kind == "T" else a for n, a in arrays.items()}
 
 
