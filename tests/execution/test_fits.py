@@ -80,7 +80,7 @@ def test_a_failed_run_resumes(tmp_path, fitter):
     with pytest.raises(RuntimeError, match="the fit broke"):
         fit_spectra(spectra, StandInFitter(fails_at="é199"), memo=tmp_path)
     assert_same(fit_spectra(spectra, fitter, memo=tmp_path), StandInFitter().fit(spectra))
-    assert 0 < len(fitter.logged()) <= 64
+    assert 0 < len(fitter.logged()) <= 128
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_damaged_batch_is_fitted_again_once(tmp_path, fitter, damage):
     victim = min(tmp_path.rglob("*.npy"))
     victim.write_bytes(damage(victim.read_bytes()))
     assert_same(fit_spectra(spectra, fitter, memo=tmp_path), expected)
-    assert 0 < len(fitter.logged()) <= 64
+    assert 0 < len(fitter.logged()) <= 128
     fit_spectra(spectra, fitter, memo=tmp_path)
     assert fitter.logged() == []
 
@@ -126,7 +126,7 @@ def test_a_full_disk_ends_the_keeping_but_not_the_fit(tmp_path, fitter, monkeypa
     assert capsys.readouterr().err.count("No space left") == 1
     assert len(fitter.logged()) == 200 and len(list(tmp_path.rglob("*.npy"))) == 1
     fit_spectra(spectra, fitter, memo=tmp_path)
-    assert len(fitter.logged()) == 200 - 64
+    assert len(fitter.logged()) == 200 - 128
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -138,7 +138,7 @@ def test_a_table_in_the_folder_is_joined_and_a_given_one_overrides_it(folder, tm
 
 def test_a_long_table_comes_in_pieces(tmp_path):
     files.goodspec(tmp_path / "a.fits", STAR, 132)
-    assert [piece.sizes["spectrum"] for piece in iter_spectra(tmp_path)] == [128, 4]
+    assert [piece.sizes["spectrum"] for piece in iter_spectra(tmp_path)] == [55, 55, 22]
 
 
 @given(st.floats(0.001, 360), st.floats(-90, 90), st.floats(0, 360), st.sampled_from([0.97, 1.03]))

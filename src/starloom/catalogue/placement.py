@@ -162,8 +162,8 @@ class Placement:
             along, covariance = self._given_distance()
             covariance = covariance + within * np.outer(along, along)
             slopes, terms = np.c_[slopes, along], np.vstack([terms, (means - centres)[group]])
-        mean = (terms := terms.astype(float)) @ weight
-        between = np.vecdot((terms * weight)[:, None], terms) - np.outer(mean, mean)
+        mean = terms @ weight
+        between = (terms * weight) @ terms.T - np.outer(mean, mean)
         values, variances = given.centre + slopes @ mean, covariance + slopes @ between @ slopes.T
         variances = variances.diagonal().copy()
         if self.distances:  # A parallax may be far more precise than the groups are narrow.

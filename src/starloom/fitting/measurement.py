@@ -31,9 +31,9 @@ class Estimate(NamedTuple):
 
     state: Array
     last_step: Array
-    """From there to the minimum of χ²."""
+    """From there to the minimum of χ², but for the velocity: a row's is that of its model."""
     step: Array
-    """The same, were there no bounds or walls."""
+    """To that minimum, were there no bounds or walls."""
     covariances: Array
     """(part, entry, entry): that of the stated noise, and then the method's ``contributions``."""
     av: float
@@ -190,7 +190,7 @@ class Estimator:
             raise FloatingPointError("its errors are not finite")
         return Estimate(
             state=at.state,
-            last_step=at.last_step + 0 * step,
+            last_step=at.last_step * (np.arange(len(step)) != SHIFT),
             step=step,
             covariances=covariances,
             av=av,
