@@ -63,7 +63,11 @@ class Elements:
         fitter = fitter or self.fitter
         rows = Builder(spectra, fitter.fit(spectra), fitter, self.params.catalogue).catalogue()
         rows = rows.to_dataframe()
-        return rows if references is None else rows.join(references, rsuffix="_of_reference")
+        return (
+            rows
+            if references is None
+            else rows.join(references.rename(columns={n: f"{n}_of_reference" for n in rows}))
+        )
 
     def chosen(self, rows):
         return rows[rows["half"] == self.half]
@@ -106,7 +110,7 @@ class Elements:
         ):
             if not element:
                 usual = changed
-                distances = (((stars[THREE] - labels) / (150, 0.5, 0.3)) ** 2).sum(axis=1)
+                distances = (((stars[THREE] - labels) / np.array([150, 0.5, 0.3])) ** 2).sum(axis=1)
                 hosts = stars.loc[distances.nsmallest(HOSTS).index]
                 spectra = self.spectra.isel(spectrum=hosts.index)
                 continue
