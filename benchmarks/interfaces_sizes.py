@@ -87,6 +87,8 @@ def print_commands(project, samples, scratch):
         command("from `fit`", "plot", "one.fits", own, *to("a.png")),
         command("from a project", "plot", project.product("catalogue.zarr"), star, *to("a.png")),
     )
+    chosen = "--range=5100:5300", "--panels=spectrum,residuals", *to("a.pdf")
+    _print_row("`plot --range --panels`", command("from `fit`", "plot", "one.fits", own, *chosen))
     for title, options in {
         "to FITS": to("spectra.fits"),
         "to Zarr": to("spectra.zarr"),
@@ -193,6 +195,7 @@ def print_functions(project, samples, scratch):
         lambda i: starloom.make_spectra(stacks[i].wavelength, stacks[i], resolving_power=1500),
     )
     both("`fit`", lambda i: starloom.fit(spectra[i]))
+    both("`fit` with a prior", lambda i: starloom.fit(spectra[i], priors={"c_fe": (0, 0.1)}))
     both("`best_models`", lambda i: starloom.best_models(spectra[i], catalogues[i]))
     both(
         f"`sample_posterior`, {DRAWS} draws", lambda i: starloom.sample_posterior(spectra[i], DRAWS)
@@ -205,6 +208,8 @@ def print_functions(project, samples, scratch):
     _print_row("`load_ssf`", ("a project's", lambda: starloom.load_ssf(repo=project.root)))
     for title, function in {
         "`predict`": ssf.predict,
+        "`predict` with `c_fe`": partial(ssf.predict, c_fe=0.3),
+        "`predict` with `rv` and `vsini`": partial(ssf.predict, rv=50, vsini=100),
         "`uncertainty`": ssf.uncertainty,
         "`magnitudes`": partial(ssf.magnitudes, ["B", "V"]),
     }.items():
@@ -219,6 +224,19 @@ def print_functions(project, samples, scratch):
         "`population`",
         ("1 population", lambda: starloom.population(10, 0, ssf=ssf)),
         ("25 × 6", lambda: starloom.population(**grid, ssf=ssf)),
+    )
+    dressed = partial(starloom.population, ssf=ssf, c_fe=0.2, av=0.5, sigma=200, redshift=0.05)
+    _print_row(
+        "`population` with `c_fe`, `av`, `sigma` and `redshift`",
+        ("1 population", lambda: dressed(10, 0)),
+        ("25 × 6", lambda: dressed(**grid)),
+    )
+    masses = np.ones(populations.shape[:-1])
+    _print_row("`composite`", ("25 × 6", lambda: starloom.composite(populations, masses)))
+    _print_row(
+        "`indices`",
+        ("1 population", lambda: starloom.indices(populations[0, 0])),
+        ("25 × 6", lambda: starloom.indices(populations)),
     )
     _print_row(
         "`write_templates`",
