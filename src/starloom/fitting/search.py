@@ -115,10 +115,7 @@ class Search:
             # The narrow lines of an A supergiant look like those of a metal-poor giant.
             rivals.append((self.teff > 7400) & (cost < 3 * cost[best]))
         if teff < 7400:  # in M stars, and in the red of any cool star, dwarfs resemble giants
-            reach = 0.3 * cost[best]
-            if teff > 4400:  # there it takes noise, or a narrow range, to confuse them
-                reach = min(reach, 0.07 * cost[best] + 100)
-            rivals.append((np.abs(self.logg - logg) > 1.9) & (cost < cost[best] + reach))
+            rivals.append((np.abs(self.logg - logg) > 1.9) & (cost < 1.3 * cost[best]))
         places = [family.nonzero()[0] for family in rivals]
         chosen = [best, *(int(r[cost[r].argmin()]) for r in places if len(r))]
         return list(dict.fromkeys(chosen))
