@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from support.fitted_project import fitted_project, report_on, run_stage
-from support.synthetic import observe
+from support.synthetic import observe, real_looking
 
 from starloom.project import Project
 
@@ -115,8 +115,8 @@ def test_publishing_the_survey_adds_its_spectra_and_nothing_else_changes_a_byte(
     assert list(drawn) == ["worst"] and sections(page) == sections(full[1]) | drawn
 
 
-def test_one_unlabelled_spectrum_has_a_report_that_says_what_is_missing(tmp_path, basis):
-    spectrum = observe(basis, [5777, 4.4, 0, 0], dereddened=True)
+def test_one_unlabelled_spectrum_has_a_report_that_says_what_is_missing(tmp_path):
+    spectrum = real_looking([5777, 4.4, 0, 0], dereddened=True)
     page = report_on(fitted_project(tmp_path, spectrum, fit={"mcmc": False}, ssf=UNTRAINED))
     assert not_run(page) == {"references", "repeats", "dust", "gaia", "ssf-photometry"}
     assert "data/inputs/references" in sections(page)["dust"]
