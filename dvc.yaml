@@ -437,6 +437,7 @@ stages:
     - ${code}/tables/__init__.py
     - ${code}/tables/export.py
     - ${code}/tables/files.py
+    - ${code}/tables/formats.py
     params:
     - catalogue
     - ages
@@ -494,7 +495,10 @@ stages:
       - ${code}/pipeline/__init__.py
       - ${code}/pipeline/ssf.py
       - ${code}/project.py
-      - ${code}/schema
+      - ${code}/schema/__init__.py
+      - ${code}/schema/catalogue.py
+      - ${code}/schema/fits.py
+      - ${code}/schema/spectra.py
       - ${code}/spectral/__init__.py
       - ${code}/spectral/abundances.py
       - ${code}/spectral/continuum.py
@@ -577,7 +581,10 @@ stages:
     - ${code}/pipeline/__init__.py
     - ${code}/pipeline/validate.py
     - ${code}/project.py
-    - ${code}/schema
+    - ${code}/schema/__init__.py
+    - ${code}/schema/catalogue.py
+    - ${code}/schema/fits.py
+    - ${code}/schema/spectra.py
     - ${code}/spectra/__init__.py
     - ${code}/spectra/columns.py
     - ${code}/spectra/inputs.py
@@ -691,7 +698,10 @@ stages:
     - ${code}/report/fit_figure.py
     - ${code}/report/page.py
     - ${code}/report/refit.py
-    - ${code}/schema
+    - ${code}/schema/__init__.py
+    - ${code}/schema/catalogue.py
+    - ${code}/schema/fits.py
+    - ${code}/schema/spectra.py
     - ${code}/spectra/__init__.py
     - ${code}/spectra/observed.py
     - ${code}/spectral/__init__.py
@@ -779,7 +789,10 @@ stages:
     - ${code}/report/fit_figure.py
     - ${code}/report/page.py
     - ${code}/report/refit.py
-    - ${code}/schema
+    - ${code}/schema/__init__.py
+    - ${code}/schema/catalogue.py
+    - ${code}/schema/fits.py
+    - ${code}/schema/spectra.py
     - ${code}/spectra/__init__.py
     - ${code}/spectra/observed.py
     - ${code}/spectral/__init__.py

@@ -16,7 +16,7 @@ from support.shell import CHECKOUT, run
 
 from starloom import StarloomError, __version__
 from starloom.schema.catalogue import CATALOGUE, MAIN_COLUMNS, STARS
-from starloom.tables.export import ucd
+from starloom.schema.ucd import ucd
 from starloom.versions.card import bibtex, sources
 from starloom.versions.export import export
 from starloom.versions.repository import Version, open_version

@@ -15,6 +15,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from starloom.catalogue.photometry import LN_SIZE_PER_MAG, Measured
+from starloom.fitting.kernels.jit import kernel
+from starloom.fitting.kernels.step import gram
 from starloom.isochrones.table import LN_AGE_EDGES, OLDEST, IsochroneTable
 from starloom.params.catalogue import Ages
 from starloom.schema import Array
@@ -95,21 +97,17 @@ class Placement:
     weight: Array
     age_bin: Array
     misfit: float
-    """The distance from the labels to the nearest point, in standard deviations."""
+    """The distance from the labels to the nearest point, in standard deviations; if in reach."""
     distances: "_Distances | None" = None
 
     @classmethod
     def on(cls, table: IsochroneTable, given: Given) -> "Placement":
         """From the labels alone."""
-        reach = _REACH * given.label_errors
-        near = table.within(given.labels[:3] - reach, given.labels[:3] + reach)
-        offsets = table.points.take(near, axis=1) - given.labels[:, None].astype("f4")
-        white = given.whitening.astype("f4") @ offsets[:3]
-        chi2 = np.einsum("ip,ip->p", white, white)
-        kept = np.flatnonzero(chi2 < _REACH**2)
-        near, misfit = near[kept], np.sqrt(chi2.min(initial=np.inf))
-        weight = (table.weight[near] * np.exp(-0.5 * chi2[kept])).astype(float)
-        return cls(given, offsets.take(kept, axis=1), weight, table.age_bin[near], misfit)
+        reach, whitening = _REACH * given.label_errors, given.whitening.astype("f4")
+        runs = table.runs(given.labels[:3] - reach, given.labels[:3] + reach)
+        near, offsets, chi2 = _near(table.points, runs, given.labels.astype("f4"), whitening)
+        weight = (table.weight[near] * np.exp(-0.5 * chi2)).astype(float)
+        return cls(given, offsets, weight, table.age_bin[near], chi2.min(initial=np.inf) ** 0.5)
 
     @property
     def ln_mass(self) -> float:
@@ -162,8 +160,9 @@ class Placement:
             along, covariance = self._given_distance()
             covariance = covariance + within * np.outer(along, along)
             slopes, terms = np.c_[slopes, along], np.vstack([terms, (means - centres)[group]])
+        terms, weight = terms.astype("f4", copy=False), weight.astype("f4")
         mean = terms @ weight
-        between = (terms * weight) @ terms.T - np.outer(mean, mean)
+        between = gram((terms - mean[:, None]) * np.sqrt(weight))
         values, variances = given.centre + slopes @ mean, covariance + slopes @ between @ slopes.T
         variances = variances.diagonal().copy()
         if self.distances:  # A parallax may be far more precise than the groups are narrow.
@@ -198,6 +197,29 @@ class Placement:
         covariance = self.given.covariance
         along = covariance[DISTANCE] / covariance[DISTANCE, DISTANCE]
         return along, covariance - np.outer(along, covariance[DISTANCE])
+
+
+@kernel
+def _near(points: Array, runs: Array, labels: Array, w: Array) -> tuple[Array, ...]:
+    """The indices, offsets and χ² of the runs' points in reach, given the whitening ``w``."""
+    room, count = 1, 0
+    for start, stop in runs:
+        room += stop - start
+    near, chi2, own = np.empty(room, np.int64), np.empty(room, "f4"), np.empty(room, "f4")
+    for start, stop in runs:
+        ln_teff, logg, mh = points[0, start:stop], points[1, start:stop], points[2, start:stop]
+        for i in range(stop - start):
+            x, y, z = ln_teff[i] - labels[0], logg[i] - labels[1], mh[i] - labels[2]
+            own[i] = (w[0, 0] * x) ** 2 + (w[1, 0] * x + w[1, 1] * y) ** 2
+            own[i] += (w[2, 0] * x + w[2, 1] * y + w[2, 2] * z) ** 2
+        for i in range(stop - start):
+            near[count], chi2[count] = start + i, own[i]
+            count += own[i] < _REACH**2
+    offsets = np.empty((4, count), np.float32)
+    for axis in range(4):
+        for i in range(count):
+            offsets[axis, i] = points[axis, near[i]] - labels[axis]
+    return near[:count], offsets, chi2[:count]
 
 
 class _Distances(NamedTuple):

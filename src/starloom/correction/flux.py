@@ -48,7 +48,8 @@ def learn_lines(
     covariance = gp.matern52(points, points)
 
     neighbours = np.argsort(-covariance, axis=1, kind="stable")[:, :_NEIGHBOURS]
-    ridge, slopes = np.full(len(stars), base), np.delete(stars.slopes[:, :, taught], SHIFT, axis=1)
+    ridge, others = np.full(len(stars), base), np.arange(stars.slopes.shape[1]) != SHIFT
+    slopes = stars.slopes.compress(others, axis=1).compress(taught, axis=2)
     for _ in range(2):
         left_out = gp.condition(covariance, ridge, residual)[1]
         residual = np.where(missing, residual - left_out, residual)

@@ -246,8 +246,9 @@ def _ordinary_abundances(outcome: Outcome, one_sigma: float) -> Term:
 def _one_residual(state: Array, value: float, slopes: dict[int, float]) -> Array:
     """A linearised residual, from its ``slopes`` with some entries of the state."""
     column = np.zeros((1 + len(state), 1), np.float32)
-    for entry, number in ((-1, value), *slopes.items()):
-        column[1 + entry, 0] = number
+    column[0, 0] = value
+    for entry, slope in slopes.items():
+        column[1 + entry, 0] = slope
     return column
 
 

@@ -103,9 +103,9 @@ class Descent(ABC):
         """How far each entry of the state may move."""
         return np.asarray(self.bounds[1] - self.bounds[0])
 
-    def next_state(self, solution: Solution) -> tuple[Array, float]:
-        """Where a Gauss–Newton step from here leads, and the fall in χ² that it promises."""
-        return propose(solution.chi2.matrix, solution.state, self.bounds, self.longest_steps, 1e-4)
+    def promise(self, at: Solution) -> float:
+        """The fall in χ² that a Gauss–Newton step from here promises."""
+        return propose(at.chi2.matrix, at.state, self.bounds, self.longest_steps, 1e-4)[1]
 
     def descend(
         self, start: Array | Solution, tolerance: float = FINE, known: Solution | None = None

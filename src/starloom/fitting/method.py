@@ -233,7 +233,7 @@ class Method(ABC):
             problem.bounds[:, BROADENING] = 0
         minima = problem.minima([problem.given(first, linearised, {}), *rivals], _FIRST)
         may_broaden = observation.lsf_measured and gain is not None
-        if may_broaden and broadened.next_state(minima[0])[1] > (gain or 0) * minima[0].chi2.value:
+        if may_broaden and broadened.promise(minima[0]) > (gain or 0) * minima[0].chi2.value:
             problem, minima = broadened, broadened.minima(minima, ROUGH)
 
         states = [found.state + found.last_step for found in minima]

@@ -21,20 +21,12 @@ from starloom.fitting.parameters import BROADENING, LN_TEFF, PARAMETERS, SHIFT
 from starloom.grid.interpolation import to_points
 from starloom.schema import Array
 
-_COMPANIONS = np.array(
-    [
-        (3250, 5, 0, 0),
-        (3600, 1, 0, 0),
-        (4500, 4.5, 0, 0),
-        (6000, 4.3, 0, 0),
-        (9000, 4, 0, 0),
-        (20_000, 4, 0, 0),
-    ]
-)
-"""The labels of the stars whose light is tried beside the best fit's."""
+_COMPANIONS = (3250, 5), (3600, 1), (4500, 4.5), (6000, 4.3), (9000, 4), (20_000, 4)
+"""Teff and log g of the stars of solar composition whose light is tried beside the best fit's."""
 _SWAN_BANDS = ((4738, 110, 1.0), (5167, 170, 1.0), (5637, 190, 0.7), (6193, 180, 0.25))
 """C₂: the vacuum Å of each head, the Å over which it fades to the blue, and its relative depth."""
 _GOOD_FIT = 0.7
+"""A χ²_HF below this is as good as a calibrator's, and leaves no room for a second star."""
 _STRAY_LIGHT = 0.05
 """The fraction of the flux by which stray light, or the sky's subtraction, may fill the lines."""
 _LEAST_ERROR = 0.01
@@ -69,7 +61,7 @@ class Templates:
 
     def __init__(self, zones: Zones) -> None:
         self.basis = basis = zones.basis
-        labels = _COMPANIONS.astype(float).clip(*basis.limits)
+        labels = np.array([(*star, 0.0, 0.0) for star in _COMPANIONS]).clip(*basis.limits)
         points = to_points(labels[basis.covers(labels)])
         self.ln_teff, self._coefficients = points[:, LN_TEFF].tolist(), zones.coefficients(points)
         self._companions: dict[int, Array] = {}
@@ -92,7 +84,6 @@ def find_oddities(outcome: Outcome, lines: Lines, chi2: float, templates: Templa
     """Of one spectrum, whose ``lines`` were screened at its best fit, and have this χ²_HF."""
     best, method = outcome.best, outcome.method
     observation, flux, shift = lines.observation, best.model[0], best.state[SHIFT]
-    # A fit as good as a calibrator's needs no second star, and is tried with a bare continuum only.
     light = templates.light(outcome.model.variance**0.5)[: None if chi2 > _GOOD_FIT else 1]
     light = observation.from_lattice(light, shift)
     swan = observation.from_lattice(templates.swan, shift) * flux

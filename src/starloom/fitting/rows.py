@@ -175,11 +175,9 @@ def _quantities(method: Method, layout: Layout, measured: Measurement, limits: _
     }
     del row["broadening"]
 
-    has_elements = np.where(
-        elements_on(basis).reach(state[..., LN_TEFF]) & bool(len(layout.elements)), 1, np.nan
-    )
+    has_elements = elements_on(basis).reach(state[..., LN_TEFF, None]) & bool(len(layout.elements))
     values[..., ABUNDANCES] += measured.step[..., ABUNDANCES]  # without the steadying prior
-    values[..., ABUNDANCES] *= has_elements[..., None]
+    values[..., ABUNDANCES] *= np.where(has_elements, 1, np.nan)
     if len(layout.elements):
         row |= _named("model_{}", ELEMENTS, state[..., layout.elements])
 

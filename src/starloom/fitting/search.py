@@ -46,6 +46,7 @@ class Search:
         self.coefficients = np.ascontiguousarray(coefficients.T, np.float32)
         order = np.random.default_rng(0).permutation(len(labels))
         self.templates = self.coefficients.take(order[:_VELOCITY_TEMPLATES], axis=1)
+        self._near: dict[int, Array] = {}
 
     @classmethod
     def corrected(cls, basis: Basis, correction: Correction) -> "Search":
@@ -98,8 +99,9 @@ class Search:
 
     def _between_nodes(self, cost: Array, best: int) -> Array:
         """The mean of the models near the ``best``, each weighted by how nearly it is as good."""
-        gaps = np.abs(self._mapped - self._mapped[:, best, None])
-        near = np.flatnonzero((gaps <= _NEAR).all(axis=0))
+        if (near := self._near.get(best)) is None:
+            gaps = np.abs(self._mapped - self._mapped[:, best, None])
+            near = self._near[best] = np.flatnonzero((gaps <= _NEAR).all(axis=0))
         gains = (cost[best] - cost[near].astype(float)) / (abs(cost[best]) + 1e-30)
         weight = np.exp(10 * np.minimum(gains, 1))
         return np.asarray(weight @ self.points[near] / weight.sum())

@@ -64,15 +64,13 @@ class IsochroneTable:
     def _order(self) -> Array:
         return np.asarray(_ROW * self.metallicities.searchsorted(self.points[2]) + self.points[0])
 
-    def within(self, low: Array, high: Array) -> Array:
-        """The indices of the points in a box of ln Teff, log g and [M/H]."""
+    def runs(self, low: Array, high: Array) -> Array:
+        """(run, 2): the starts and stops of the points between two of (ln Teff, log g, [M/H]).
+
+        They have any log g.
+        """
         rows = np.arange(*self.metallicities.searchsorted([low[2], high[2]]))
-        found, logg = [np.zeros(0, int)], self.points[1]
-        least, most = float(low[1]), float(high[1])
-        for start, stop in self._order.searchsorted(_ROW * rows[:, None] + [low[0], high[0]]):
-            own = logg[start:stop]
-            found.append(start + ((own > least) & (own < most)).nonzero()[0])
-        return np.concatenate(found)
+        return self._order.searchsorted(_ROW * rows[:, None] + [low[0], high[0]])
 
     def isochrone(self, age: float, mh: float) -> tuple[float, Array, Array]:
         """The nearest [M/H] that it has, and Teff in K and log g there at about an age in Gyr."""

@@ -6,6 +6,7 @@ default takes today's default, a width in pixels becomes one in km/s, and the re
 
 import json
 from collections.abc import Callable, Mapping
+from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Any
@@ -83,6 +84,7 @@ def _release_of(settings: Mapping[str, Any]) -> str:
     return "0.2.0" if "lattice" in settings or its_own.isdisjoint(flatten(settings)) else "0.1.0"
 
 
+@cache
 def _defaults_of(release: str) -> dict[str, Any]:
     name = {"0.1.0": "data/params-0.1.0.yaml", "0.2.0": "data/params-0.2.0.yaml"}[release]
     return flatten(yaml.load((files("starloom") / name).read_bytes(), yaml.CSafeLoader))

@@ -17,6 +17,7 @@ from starloom.spectra import keywords, units
 from starloom.spectra.observed import FEWEST_PIXELS, Observed, are_arms
 from starloom.spectral.lattice import FWHM_PER_SIGMA
 from starloom.spectral.noise import sigma_power
+from starloom.tables.delimited import TextTable
 from starloom.tables.headings import NAMES, PIXELS, match_headings, split_heading
 from starloom.tables.labels import degrees
 from starloom.tables.table import Table, as_names, conversion
@@ -157,7 +158,7 @@ def fwhm_of_wdisp(wdisp: Array, wavelength: Array) -> Array:
 
 def _unstacked(table: Table, flux: str) -> Table:
     """A row for each spectrum, where a cell holds several. Its longest axis is the wavelength."""
-    if len(shape := table.cells(flux).shape) < 3:
+    if isinstance(table, TextTable) or len(shape := table.cells(flux).shape) < 3:
         return table
     pixels = max(shape[1:])
     each = math.prod(shape[1:]) // max(pixels, 1)

@@ -1,9 +1,6 @@
 """From files to exposures: which files go together, who reads each, and what its row is called."""
 
-import hashlib
-import math
-import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -12,8 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from starloom.errors import StarloomError
-from starloom.spectra import keywords
-from starloom.spectra.inputs import FileMap, for_each_file, here, is_survey_spectrum
+from starloom.spectra.inputs import Start, start_of
 from starloom.spectra.observed import (
     MAX_PIXELS,
     MOST_SEGMENTS,
@@ -26,7 +22,7 @@ from starloom.spectra.observed import (
 from starloom.spectra.plain import Opened, read_plain
 from starloom.spectra.readers import READERS, desi, mastar, sdss
 from starloom.tables.files import MAX_BYTES, READ_ERRORS, check_size, explain, open_bytes
-from starloom.tables.hdus import MAGIC, Hdu, hdus_in, read_hdus
+from starloom.tables.hdus import MAGIC, Hdu, hdus_in
 from starloom.tables.reader import other_tables
 
 Group = dict[str, Path]
@@ -35,7 +31,6 @@ Group = dict[str, Path]
 _TOGETHER = 60 / 86400
 """Days. The arms of X-shooter open up to 10 s apart."""
 _START = np.dtype([("pointing", "S16"), ("mjd", float)])
-_UNKNOWN = b"", math.nan
 
 
 def named_files(
@@ -65,19 +60,16 @@ def named_groups(groups: Iterable[Group], columns: Mapping[Any, str] | None) -> 
 
 
 def exposure_files(
-    files: Mapping[str, Path], map_: FileMap = here, alone: Container[Path] = ()
+    files: Mapping[str, Path], start: Callable[[Path], Start] = start_of
 ) -> Iterator[Group]:
     """The files in groups, in their order; most are alone.
 
     A group has FITS files that name one target, position and instrument, and that start within a
-    minute. They become one row if they prove to cover different wavelengths. Files that are
-    known to be ``alone`` are not opened.
+    minute. They become one row if they prove to cover different wavelengths.
     """
-    sources = [source for source, path in files.items() if path not in alone]
-    paths = [files[source] for source in sources] if len(sources) > 1 else []
-    starts = np.fromiter(for_each_file(_start, paths, map_), _START)
+    sources, starts = list(files), np.fromiter(map(start, files.values()), _START)
     exposures: list[list[int]] = []
-    pointing, mjd = _UNKNOWN
+    pointing, mjd = Start()
     for file in np.lexsort((starts["mjd"], starts["pointing"])).tolist():
         own_pointing, own_mjd = starts[file].item()
         if not (own_pointing == pointing and own_mjd - mjd < _TOGETHER):
@@ -91,22 +83,6 @@ def exposure_files(
     for source in files:
         if (group := members.get(source, [source]))[0] == source:
             yield {member: files[member] for member in group}
-
-
-def _start(path: Path) -> tuple[bytes, float]:
-    """A hash of the file's target, position and instrument, and the MJD at which it starts."""
-    try:
-        header: keywords.Keywords = {} if is_survey_spectrum(path) else next(read_hdus(path)).meta
-        if not (target := keywords.target(header)):
-            return _UNKNOWN
-        place = keywords.pointing(header)
-        instrument = str(keywords.first_of(header, "INSTRUME", "BSS_INST")).lower()
-    except Exception:  # Reading it gives the row that says what is wrong.
-        return _UNKNOWN
-    if not place["mjd"] % 1 > 0:  # A date alone does not tell an exposure.
-        return _UNKNOWN
-    parts = target, f"{place['ra']:.2f} {place['dec']:.2f}", re.sub("blue|red", "", instrument)
-    return hashlib.sha256(repr(parts).encode()).digest()[:16], place["mjd"]
 
 
 def read_file(

@@ -1,17 +1,23 @@
-"""Which files hold spectra, what they are called, and which are tables of labels."""
+"""What a glance at each file shows: spectra, and of which exposure, or a table of labels.
 
+A large survey does not fit in the system's file cache, so each further look at its files would
+read the whole of it from the disk again.
+"""
+
+import hashlib
+import math
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from starloom.errors import StarloomError
+from starloom.spectra import keywords
 from starloom.spectra.columns import find_roles
 from starloom.tables.files import parsing, read_head
 from starloom.tables.hdus import MAGIC, read_hdus
@@ -19,14 +25,13 @@ from starloom.tables.headings import NAMES, is_name
 from starloom.tables.labels import label_headings
 from starloom.tables.reader import read_table
 
-Result = TypeVar("Result")
-
 FileMap = Callable[..., Iterator[Any]]
 """How work is handed to other processes. Like ``map``, it takes a task and items, is lazy and keeps
 the order. Its third argument gives the files that an item's task opens."""
 
 _FILES_A_TASK = 512
 _SURVEY = re.compile(rb"(?s)TELESCOP= '(LAMOST|SDSS)(?=.*?(FIBERID|PLUG_RA) =)")
+_ARM = "blue|red"
 _NOT_DATA = re.compile(
     r"(\.|~\$|readme).*|(licen[sc]e|credits)(\.txt)?|thumbs\.db|desktop\.ini|.*\.(md|rst|dvc)"
 )
@@ -41,17 +46,12 @@ def here(task: Callable[..., Any], items: Any, _: Any) -> Iterator[Any]:
     return map(task, items)
 
 
-def for_each_file(
-    look: Callable[[Path], Result], paths: Iterable[Path], map_: FileMap
-) -> Iterator[Result]:
-    """What a quick ``look`` finds in each file, in order."""
-    waiting = iter(paths)
-    tasks = iter(lambda: list(islice(waiting, _FILES_A_TASK)), [])
-    return chain.from_iterable(map_(partial(_each, look), tasks, iter))
+class Start(NamedTuple):
+    """What the files of one exposure share; by default, not known."""
 
-
-def _each(look: Callable[[Path], Result], paths: list[Path]) -> list[Result]:
-    return [look(path) for path in paths]
+    pointing: bytes = b""
+    """A hash of the target, the position and the instrument."""
+    mjd: float = math.nan
 
 
 @dataclass
@@ -59,9 +59,7 @@ class Inputs:
     spectra: dict[str, Path] = field(default_factory=dict)
     """Each file under its name: its path inside the folder given, or else its own name."""
     tables: list[Path] = field(default_factory=list)
-    fibres: set[Path] = field(default_factory=set)
-    """Those known to be ``is_survey_spectrum``. A large survey does not fit in the system's file
-    cache, so to look at them again would be to read the whole of it from the disk again."""
+    starts: dict[Path, Start] = field(default_factory=dict)
 
 
 def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap = here) -> Inputs:
@@ -70,7 +68,6 @@ def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap 
     A file that is given twice, or by a link too, is taken once. ``map_`` opens the files.
     """
     inputs, seen = Inputs(), set(map(file_identity, skip))
-    found: list[Path] = []
     names: list[str] = []
     for root in paths:
         if not root.exists():
@@ -80,12 +77,12 @@ def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap 
             if (identity := file_identity(path := base / inner)) not in seen:
                 seen.add(identity)
                 own[inner] = path
-        kinds = for_each_file(_kind, own.values(), map_)
-        for (inner, path), kind in zip(own.items(), kinds, strict=True):
-            if kind == "fibre":
-                inputs.fibres.add(path)
-            if kind in ("fibre", "spectra"):
-                found.append(path)
+        files = list(own.values())
+        tasks = (files[n : n + _FILES_A_TASK] for n in range(0, len(files), _FILES_A_TASK))
+        glances = chain.from_iterable(map_(_glances, tasks, iter))
+        for (inner, path), (kind, start) in zip(own.items(), glances, strict=True):
+            if kind == "spectra":
+                inputs.starts[path] = start
                 names.append(inner or path.name)
             elif kind == "labels":
                 inputs.tables.append(root / inner)
@@ -93,9 +90,9 @@ def find_inputs(paths: Iterable[Path], skip: Iterable[Path] = (), map_: FileMap 
     while len(counts := Counter(names)) < len(names):
         names = [
             "/".join(path.parts[1:][-name.count("/") - 2 :]) if counts[name] > 1 else name
-            for path, name in zip(found, names, strict=True)
+            for path, name in zip(inputs.starts, names, strict=True)
         ]
-    for name, path in zip(names, found, strict=True):
+    for name, path in zip(names, inputs.starts, strict=True):
         printable = name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
         inputs.spectra[printable] = path
     return inputs
@@ -135,19 +132,35 @@ def _names_under(folder: Path) -> list[str]:
     return sorted(files, key=lambda name: name.replace("/", "\0"))  # folder by folder
 
 
-def is_survey_spectrum(path: Path) -> bool:
-    """Whether a glance shows a fibre of LAMOST or SDSS, which is no label table and no one arm.
+def _glances(paths: list[Path]) -> list[tuple[str, Start]]:
+    return [("spectra", Start()) if _is_fibre(p) else (_kind(p), start_of(p)) for p in paths]
+
+
+def _is_fibre(path: Path) -> bool:
+    """Whether it is a spectrum of LAMOST or SDSS, which is no label table and no single arm.
 
     To parse the header for each of those questions would take as long as reading the spectrum.
     """
-    return bool(_SURVEY.search(read_head(path, 4 * 2880)))
+    with suppress(Exception):  # Reading it gives the row that says what is wrong.
+        return bool(_SURVEY.search(read_head(path, 4 * 2880)))
+    return False
 
 
-def _kind(path: Path) -> Literal["fibre", "spectra", "labels", "output"]:
+def start_of(path: Path) -> Start:
+    """From the header of a FITS file that may be one arm of an exposure."""
+    with suppress(Exception):
+        header: keywords.Keywords = {} if _is_fibre(path) else next(read_hdus(path)).meta
+        target, place = keywords.target(header), keywords.pointing(header)
+        instrument = str(keywords.first_of(header, "INSTRUME", "BSS_INST")).lower()
+        if target and place["mjd"] % 1 > 0:  # A date alone does not tell an exposure.
+            parts = target, f"{place['ra']:.2f} {place['dec']:.2f}", re.sub(_ARM, "", instrument)
+            return Start(hashlib.sha256(repr(parts).encode()).digest()[:16], place["mjd"])
+    return Start()
+
+
+def _kind(path: Path) -> Literal["spectra", "labels", "output"]:
     """Labels name stars or spectra and say something of them. An output is starloom's own."""
     try:
-        if is_survey_spectrum(path):
-            return "fibre"
         if read_head(path).startswith(MAGIC):
             hdus = (hdu for hdu in read_hdus(path) if hdu.is_table or hdu.is_image)
             if not _could_be_labels(next(hdus).headings):

@@ -13,6 +13,7 @@ from starloom.params.spectra import Calibration, Frame
 from starloom.schema import Array
 
 MAX_PIXELS = 5_000_000
+_MOST_CAUSES = 5
 TOO_LONG = f"the spectrum has more than the limit of {MAX_PIXELS:,} pixels"
 MOST_SEGMENTS = 500
 FEWEST_PIXELS = 20
@@ -142,7 +143,7 @@ def split_runs(observed: Observed) -> list[Observed]:
     return runs
 
 
-def commonest_causes(failures: Iterable[tuple[str, str]], most: int = 5) -> list[str]:
+def commonest_causes(failures: Iterable[tuple[str, str]]) -> list[str]:
     """A line for each kind of reason, with its count and an example, from (source, reason) pairs.
 
     Reasons are of one kind if they differ only in their numbers, or after a colon.
@@ -151,6 +152,6 @@ def commonest_causes(failures: Iterable[tuple[str, str]], most: int = 5) -> list
     for source, reason in failures:
         kinds[re.sub(r"[\d,.]+", "", reason.partition(": ")[0])].append(f"{source}: {reason}")
     ranked = sorted(kinds.values(), key=len, reverse=True)
-    lines = [f"{len(alike):,} like {alike[0]}" for alike in ranked[:most]]
-    others = sum(map(len, ranked[most:]))
+    lines = [f"{len(alike):,} like {alike[0]}" for alike in ranked[:_MOST_CAUSES]]
+    others = sum(map(len, ranked[_MOST_CAUSES:]))
     return lines + [f"{others:,} for other reasons"] * bool(others)

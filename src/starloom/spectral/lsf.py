@@ -75,9 +75,10 @@ def moved(flux: Array, shift: Array, vsini: Array) -> Array:
 
     size = flux.shape[-1]
     frequency = 2 * np.pi * np.fft.rfftfreq(2 * size)
-    x = np.multiply.outer(vsini, frequency).clip(1e-6)
+    x = np.arange(1e-6, np.pi * np.max(vsini) + 0.01, 0.005)  # for all stars; smooth in x²
     disc = (1 - LIMB_DARKENING) * j1(x) + LIMB_DARKENING * spherical_jn(1, x)
     transfer = 2 * disc / x / (1 - LIMB_DARKENING / 3)
-    transfer = transfer * np.exp(-1j * np.multiply.outer(shift, frequency))
-    mirrored = np.fft.rfft(np.hstack([flux, flux[:, ::-1]], dtype=float))
-    return np.fft.irfft(mirrored * transfer)[:, :size].clip(0)
+    mirrored = np.fft.rfft(np.hstack([flux, flux[:, ::-1]]))
+    mirrored *= np.interp(np.multiply.outer(vsini, frequency) ** 2, x**2, transfer)
+    phase = np.multiply.outer(shift, frequency, dtype=flux.dtype)
+    return np.fft.irfft(mirrored * (np.cos(phase) - 1j * np.sin(phase)))[:, :size].clip(0)

@@ -13,7 +13,7 @@ from astropy import units
 
 from starloom.schema import Array
 from starloom.schema.catalogue import flag_masks, flag_meaning
-from starloom.tables.export import is_text, percent_encoded
+from starloom.tables.formats import is_text, percent_encoded
 
 _WIDTH = 80
 _RULE = "-" * _WIDTH
