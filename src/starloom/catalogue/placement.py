@@ -97,7 +97,7 @@ class Placement:
     weight: Array
     age_bin: Array
     misfit: float
-    """The distance from the labels to the nearest point, in standard deviations; if in reach."""
+    """From the labels to the nearest point, in standard deviations; infinite past ``_REACH``."""
     distances: "_Distances | None" = None
 
     @classmethod

@@ -169,7 +169,8 @@ def _finer_lattice(
     """The lattice that suits the files and the models, unless the usual one is about as fine."""
     settings, ends = as_settings(unstated), tuple(usual.wavelength[[0, -1]])
     models = (ends, load_models(project).resolving_power) if project else ()
-    lattice = suited_lattice(named_files(inputs.spectra, settings.columns), settings, *models)
+    spectra = named_files(inputs.spectra, settings.columns, inputs.starts)
+    lattice = suited_lattice(spectra, settings, *models)
     return lattice if lattice.step < 0.8 * usual.step else None
 
 

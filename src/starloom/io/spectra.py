@@ -118,7 +118,7 @@ def iter_spectra(
     inputs, objects = _find(paths, skip=given)
 
     def named() -> Iterator[Named]:
-        yield from named_files(inputs.spectra, settings.columns)
+        yield from named_files(inputs.spectra, settings.columns, inputs.starts)
         yield from _numbered(from_objects(objects))
 
     tables = Labels(inputs.tables, given, inputs.spectra)

@@ -1,6 +1,6 @@
 """From files to exposures: which files go together, who reads each, and what its row is called."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -34,10 +34,12 @@ _START = np.dtype([("pointing", "S16"), ("mjd", float)])
 
 
 def named_files(
-    files: Mapping[str, Path], columns: Mapping[Any, str] | None = None
+    files: Mapping[str, Path],
+    columns: Mapping[Any, str] | None = None,
+    starts: Mapping[Path, Start] = {},
 ) -> Iterator[Named]:
     """The spectra in files that are given under their ``source``, one at a time."""
-    return named_groups(exposure_files(files), columns)
+    return named_groups(exposure_files(files, starts), columns)
 
 
 def named_groups(groups: Iterable[Group], columns: Mapping[Any, str] | None) -> Iterator[Named]:
@@ -59,15 +61,15 @@ def named_groups(groups: Iterable[Group], columns: Mapping[Any, str] | None) -> 
                 yield Named(visit or name, [source], item)
 
 
-def exposure_files(
-    files: Mapping[str, Path], start: Callable[[Path], Start] = start_of
-) -> Iterator[Group]:
+def exposure_files(files: Mapping[str, Path], known: Mapping[Path, Start] = {}) -> Iterator[Group]:
     """The files in groups, in their order; most are alone.
 
     A group has FITS files that name one target, position and instrument, and that start within a
-    minute. They become one row if they prove to cover different wavelengths.
+    minute. They become one row if they prove to cover different wavelengths. A file is opened
+    only if its start is not ``known``.
     """
-    sources, starts = list(files), np.fromiter(map(start, files.values()), _START)
+    sources = list(files)
+    starts = np.fromiter((known.get(path) or start_of(path) for path in files.values()), _START)
     exposures: list[list[int]] = []
     pointing, mjd = Start()
     for file in np.lexsort((starts["mjd"], starts["pointing"])).tolist():

@@ -93,7 +93,7 @@ def read_parts(
     keep
         Whichever process makes a part calls this on it, and hands back the result.
     """
-    groups = exposure_files(inputs.spectra, inputs.starts.__getitem__)
+    groups = exposure_files(inputs.spectra, inputs.starts)
     sized = ((group, _size(group)) for group in groups)
     task = partial(_task, unstated, lattice, keep, any("ra" in table.columns for table in labels))
     for is_large, run in groupby(sized, lambda pair: pair[1] > largest):

@@ -13,10 +13,10 @@ from starloom.params.spectra import Calibration, Frame
 from starloom.schema import Array
 
 MAX_PIXELS = 5_000_000
-_MOST_CAUSES = 5
 TOO_LONG = f"the spectrum has more than the limit of {MAX_PIXELS:,} pixels"
 MOST_SEGMENTS = 500
 FEWEST_PIXELS = 20
+_MOST_CAUSES = 5
 _MANY_ORDERS = 5
 """This many segments are an echelle's orders, and not a spectrograph's arms."""
 REPEATED = "the wavelengths repeat: give each spectrum a file of its own, or add a column star_id"
